@@ -1,0 +1,1 @@
+//! Calls a coding agent inside the sandbox.

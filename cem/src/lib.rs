@@ -1,0 +1,1 @@
+//! The Change Evidence Map, built in or through a corvint binary.

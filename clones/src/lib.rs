@@ -1,0 +1,1 @@
+//! Packs, and the clones that a worker builds from them.

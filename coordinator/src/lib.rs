@@ -1,0 +1,1 @@
+//! Schedules jobs, journals their results and serves workers.

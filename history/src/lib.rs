@@ -1,0 +1,1 @@
+//! Reads a git history: selection, canonical patches and files.

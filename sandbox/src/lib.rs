@@ -1,0 +1,1 @@
+//! Runs a program confined by the kernel.

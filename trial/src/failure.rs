@@ -1,0 +1,70 @@
+//! Why an attempt failed, and what that means for running it again.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The kind of an attempt's failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The model service, or a script by exit 75, asked to be tried later.
+    RateLimit,
+    /// The model service failed or could not be reached.
+    Server,
+    /// The worker vanished, or handed the job back.
+    WorkerLost,
+    /// The worker could not prepare the job: its disk, its cache or its sandbox failed.
+    Setup,
+    /// The key or login was refused.
+    Authentication,
+    /// The account's credit or allowance is spent.
+    Quota,
+    /// The agent failed in any other way.
+    Agent,
+    /// The arm's context could not be made.
+    Context,
+    /// The agent ran past the time limit.
+    Timeout,
+    /// The conversation outgrew the model's context window.
+    ContextOverflow,
+    /// The agent passed a limit on memory, processes, disk or output.
+    ResourceLimit,
+}
+
+impl FailureKind {
+    /// Whether the fault says nothing about the arm, so that another attempt is fair.
+    pub fn is_retried(self) -> bool {
+        matches!(self, Self::RateLimit | Self::Server | Self::WorkerLost | Self::Setup)
+    }
+
+    /// Whether the arm may have caused it. Another draw would favour that arm, so none is made.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Timeout | Self::ContextOverflow | Self::ResourceLimit)
+    }
+
+    /// The name used in reports, logs and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::RateLimit => "rate_limit",
+            Self::Server => "server",
+            Self::WorkerLost => "worker_lost",
+            Self::Setup => "setup",
+            Self::Authentication => "authentication",
+            Self::Quota => "quota",
+            Self::Agent => "agent",
+            Self::Context => "context",
+            Self::Timeout => "timeout",
+            Self::ContextOverflow => "context_overflow",
+            Self::ResourceLimit => "resource_limit",
+        }
+    }
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

@@ -1,0 +1,1 @@
+//! Shows a report as text, rows or web pages.
