@@ -4,6 +4,7 @@ mod failure;
 mod grading;
 mod ids;
 mod observed;
+mod progress;
 pub mod report;
 mod usage;
 
@@ -11,4 +12,5 @@ pub use failure::FailureKind;
 pub use grading::{Grading, NewTests};
 pub use ids::{ArmName, ChangeId, CommitId, Digest, IdError, Kind, Partition};
 pub use observed::Observed;
+pub use progress::{Progress, RunState, WorkerProgress, WorkerState};
 pub use usage::Tokens;

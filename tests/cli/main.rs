@@ -1,0 +1,3 @@
+//! Whole-program tests: each runs the real binary.
+
+mod support;
