@@ -17,6 +17,15 @@ impl Error {
     }
 }
 
+/// Parts a verdict on the input (inner) from a failure of this machine (outer), which must never
+/// be recorded as a verdict.
+pub(crate) fn verdict<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.code == Code::GitReadFailed => Err(error),
+        verdict => Ok(verdict),
+    }
+}
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! codes {
@@ -37,15 +46,38 @@ macro_rules! codes {
 }
 
 codes! {
+    BaseMismatch = "base-mismatch",
     BinaryPatch = "binary-patch",
+    CiteSpanNotStable = "cite-span-not-stable",
+    CorvintFailed = "corvint-failed",
     DiffMetadataMismatch = "diff-metadata-mismatch",
+    EvidenceUnavailable = "evidence-unavailable",
     ExtraHunkPayload = "extra-hunk-payload",
+    FabricatedEvidenceId = "fabricated-evidence-id",
+    GitReadFailed = "git-read-failed",
+    InvalidArguments = "invalid-arguments",
     InvalidField = "invalid-field",
+    InvalidJson = "invalid-json",
+    InvalidLineRange = "invalid-line-range",
+    LineRangeOutOfRange = "line-range-out-of-range",
     MalformedPatch = "malformed-patch",
+    MissingEvidence = "missing-evidence",
+    MissingField = "missing-field",
+    NotAnObject = "not-an-object",
+    OrphanEvidence = "orphan-evidence",
+    PatchDigestMismatch = "patch-digest-mismatch",
     PatchUnavailable = "patch-unavailable",
     PathTraversal = "path-traversal",
+    ReplayLimitExceeded = "replay-limit-exceeded",
+    TimedOut = "timed-out",
     TooManyLines = "too-many-lines",
+    UncitedHunk = "uncited-hunk",
+    UnknownField = "unknown-field",
+    UnknownHunkId = "unknown-hunk-id",
+    UnprovenMechanical = "unproven-mechanical",
+    UnsupportedSpec = "unsupported-spec",
     UnsupportedTreeMode = "unsupported-tree-mode",
+    UnsupportedWithoutBasis = "unsupported-without-basis",
 }
 
 impl Code {

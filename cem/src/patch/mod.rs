@@ -1,5 +1,6 @@
 //! A patch in the strict grammar that an evidence map can describe.
 
+mod apply;
 mod header;
 mod parse;
 
