@@ -1,16 +1,27 @@
 //! The trial's model, without I/O: manifests, arms, prompts, replies, scoring and reports.
 
+mod conventions;
 mod failure;
+mod figure;
 mod grading;
 mod ids;
+pub mod manifest;
 mod observed;
+mod paths;
 mod progress;
+pub mod reply;
 pub mod report;
+pub mod score;
+pub mod rule;
 mod usage;
 
 pub use failure::FailureKind;
-pub use grading::{Grading, NewTests};
+pub use figure::{Figure, PValue};
+pub use grading::{Grading, GradingError, NewTests};
 pub use ids::{ArmName, ChangeId, CommitId, Digest, IdError, Kind, Partition};
+pub use manifest::{Manifest, Task};
 pub use observed::Observed;
+pub use paths::GlobError;
+pub use rule::{Rule, RuleName};
 pub use progress::{Progress, RunState, WorkerProgress, WorkerState};
-pub use usage::Tokens;
+pub use usage::{AttemptCounts, Tokens, Usage};

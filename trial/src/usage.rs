@@ -1,7 +1,17 @@
-//! Token counts, in one form for every agent.
+//! Tokens, cost and time, in one form for every agent.
+
+use std::{
+    iter::Sum,
+    ops::{self, AddAssign},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::{
+    Figure, Observed,
+    report::{Attempt, RawLane},
+};
 
 /// Tokens by kind. A kind that the agent does not report is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,4 +36,93 @@ impl Tokens {
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
+}
+
+impl ops::Add for Tokens {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let part =
+            |part: fn(&Self) -> Option<u64>| either(part(&self), part(&other), u64::saturating_add);
+        Self {
+            cache_write_input_tokens: part(|tokens| tokens.cache_write_input_tokens),
+            cached_input_tokens: part(|tokens| tokens.cached_input_tokens),
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            reasoning_output_tokens: part(|tokens| tokens.reasoning_output_tokens),
+        }
+    }
+}
+
+/// What some attempts spent, as far as they reported it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Usage {
+    pub tokens: Observed<Tokens>,
+    pub cost_usd: Observed<Figure>,
+    /// The attempts' times added up, though they ran side by side.
+    pub wall_ms: Observed<u64>,
+    pub attempts: AttemptCounts,
+}
+
+/// How many attempts a total covers, and how many of them it lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct AttemptCounts {
+    pub count: usize,
+    pub without_tokens: usize,
+    pub without_cost: usize,
+}
+
+impl Usage {
+    /// What a lane's attempts spent, failed ones too.
+    pub fn of(lane: &RawLane) -> Self {
+        if lane.attempts.is_empty() {
+            Self::one(lane.tokens, lane.cost_usd, lane.wall_ms)
+        } else {
+            lane.attempts.iter().map(Self::from).sum()
+        }
+    }
+
+    /// Counts one more attempt.
+    pub fn add(&mut self, attempt: &Attempt) {
+        *self += attempt.into();
+    }
+
+    fn one(tokens: Observed<Tokens>, cost_usd: Observed<f64>, wall_ms: Observed<u64>) -> Self {
+        let attempts = AttemptCounts {
+            count: 1,
+            without_tokens: tokens.0.is_none().into(),
+            without_cost: cost_usd.0.is_none().into(),
+        };
+        Self { tokens, cost_usd: Observed(cost_usd.0.map(Figure)), wall_ms, attempts }
+    }
+}
+
+impl From<&Attempt> for Usage {
+    fn from(attempt: &Attempt) -> Self {
+        Self::one(attempt.tokens, attempt.cost_usd, attempt.wall_ms)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens.0 = either(self.tokens.0, other.tokens.0, |a, b| a + b);
+        self.cost_usd.0 = either(self.cost_usd.0, other.cost_usd.0, |a, b| Figure(a.0 + b.0));
+        self.wall_ms.0 = either(self.wall_ms.0, other.wall_ms.0, u64::saturating_add);
+        self.attempts.count += other.attempts.count;
+        self.attempts.without_tokens += other.attempts.without_tokens;
+        self.attempts.without_cost += other.attempts.without_cost;
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}
+
+/// The sum of those that were measured.
+fn either<T>(a: Option<T>, b: Option<T>, add: impl Fn(T, T) -> T) -> Option<T> {
+    a.into_iter().chain(b).reduce(add)
 }

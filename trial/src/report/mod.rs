@@ -1,8 +1,18 @@
 //! Reports: the raw records of a run, and everything derived from them.
 
 mod raw;
+mod read;
+mod upstream;
+mod write;
 
 pub use raw::{
     AgentRecord, ArmRecord, Attempt, CemCounts, CemReplay, Change, Check, CorvintRecord, Header,
-    Prologue, RawLane, RawPairEvidence, RawScore, RawSide, Sandboxing,
+    Prologue, RawLane, RawPairEvidence, RawScore, RawSide, Sandboxing, UnrecordedAttempt,
 };
+pub use read::{ReadError, Report};
+pub use write::{WriteError, Writer, schema};
+
+pub use crate::score::Summary;
+
+/// The format of the reports that this version writes.
+pub const PROFILE: &str = "cem-trial/1";

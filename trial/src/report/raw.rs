@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ArmName, ChangeId, CommitId, Digest, FailureKind, Grading, Kind, Observed, Partition, Tokens,
+    score::{JudgedCheck, JudgedScore, JudgedSide},
 };
 
 /// Everything in a report that stands before its lanes.
@@ -213,6 +214,13 @@ pub struct Attempt {
     pub error: Option<String>,
 }
 
+/// An attempt at a lane that has no record yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnrecordedAttempt {
+    pub arm: ArmName,
+    pub attempt: Attempt,
+}
+
 /// What became of a reply's citations in the evidence map.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CemReplay {
@@ -241,6 +249,7 @@ pub struct CemCounts {
 
 /// The hidden tests' run on a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "JudgedScore")]
 pub struct RawScore {
     pub checks: Vec<Check>,
     /// The protected files that the result had altered, and that were put back.
@@ -249,6 +258,7 @@ pub struct RawScore {
 
 /// One command run on a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "JudgedCheck")]
 pub struct Check {
     /// Null where the snapshot could not be prepared; `output` then says why.
     pub command: Option<Vec<String>>,
@@ -270,6 +280,7 @@ pub struct RawPairEvidence {
 
 /// One arm's new tests, run on the base, on the other arm's result and on its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "JudgedSide")]
 pub struct RawSide {
     pub test_files: Vec<String>,
     pub base: Vec<Check>,

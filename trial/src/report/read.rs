@@ -1,0 +1,135 @@
+//! Reads a report's raw records. Its derived fields are ignored, to be made again.
+
+use std::io::Write;
+
+use rayon::prelude::*;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Header, PROFILE, RawLane, RawPairEvidence, UnrecordedAttempt, WriteError, Writer, upstream,
+};
+use crate::score::{Places, Scorer, Scores, ShapeError, Summary};
+
+/// The raw records of one trial.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub header: Header,
+    /// In order of change, arm and repeat.
+    pub lanes: Vec<RawLane>,
+    pub pair_evidence: Vec<RawPairEvidence>,
+    pub unrecorded: Vec<UnrecordedAttempt>,
+}
+
+/// Why some bytes are not a report that can be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is not UTF-8 text: {0}")]
+    Encoding(std::str::Utf8Error),
+    #[error("it is not a whole report: {0}")]
+    Json(serde_json::Error),
+    #[error("it has no `profile`, so it is not a report; give the file that `run --output` wrote")]
+    NoProfile,
+    #[error(
+        "its profile is {0:?}, and this version reads {PROFILE:?} and {go:?}; \
+         a report from a later version needs that version",
+        go = upstream::PROFILE
+    )]
+    Profile(String),
+    #[error("`lanes[{index}]` can't be read: {cause} of that lane")]
+    Lane { index: usize, cause: serde_json::Error },
+    #[error(transparent)]
+    Shape(#[from] ShapeError),
+}
+
+/// All of a report but its header, with each lane left as text.
+#[derive(Deserialize)]
+struct Body<'a> {
+    profile: String,
+    #[serde(borrow)]
+    lanes: Vec<&'a RawValue>,
+    #[serde(default)]
+    pair_evidence: Vec<RawPairEvidence>,
+    #[serde(default)]
+    unrecorded_attempts: Vec<UnrecordedAttempt>,
+}
+
+impl Report {
+    /// Reads a report of ours or of the Go tool's, with its keys and lanes in any order.
+    pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+        let text = str::from_utf8(bytes).map_err(ReadError::Encoding)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let parts =
+            rayon::join(|| serde_json::from_str::<Body>(text), || serde_json::from_str(text));
+        let (body, mut header): (Body, Header) = match parts {
+            (Ok(body), Ok(header)) => (body, header),
+            (Err(cause), _) | (_, Err(cause)) => return Err(diagnose(text, cause)),
+        };
+        let read_lane: fn(&str) -> serde_json::Result<Option<RawLane>> = match &*body.profile {
+            PROFILE => |json| serde_json::from_str(json).map(Some),
+            upstream::PROFILE => {
+                upstream::adapt_header(&mut header);
+                upstream::read_lane
+            }
+            _ => return Err(ReadError::Profile(body.profile)),
+        };
+
+        let read: Vec<_> = body.lanes.par_iter().map(|json| read_lane(json.get())).collect();
+        let mut lanes = (read.into_iter().enumerate())
+            .filter_map(|(index, lane)| {
+                lane.map_err(|cause| ReadError::Lane { index, cause }).transpose()
+            })
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let places = Places::new(&header)?;
+        lanes.sort_by_cached_key(|lane| places.slot(&lane.id, &lane.arm, lane.repeat).ok());
+        lanes.iter().try_fold(None, |last, lane| places.next(lane, last).map(Some))?;
+        for pair in &body.pair_evidence {
+            pair.sides
+                .keys()
+                .try_for_each(|arm| places.slot(&pair.id, arm, pair.repeat).map(drop))?;
+        }
+        body.unrecorded_attempts.iter().try_for_each(|spent| places.arm(&spent.arm).map(drop))?;
+        let (pair_evidence, unrecorded) = (body.pair_evidence, body.unrecorded_attempts);
+        Ok(Self { header, lanes, pair_evidence, unrecorded })
+    }
+
+    /// Writes the report in our profile, with every derived field made again.
+    pub fn write(&self, out: impl Write) -> Result<Summary, WriteError> {
+        let mut writer = Writer::new(&self.header, out)?;
+        writer.lanes(&self.lanes)?;
+        self.pair_evidence.iter().try_for_each(|pair| writer.pair_evidence(pair))?;
+        writer.finish(&self.unrecorded)
+    }
+
+    /// Derives the figures that `write` would, and writes nothing.
+    pub fn score(&self) -> Result<Scores, ShapeError> {
+        let Header { kind, changes, .. } = &self.header;
+        let mut scorer = Scorer::new(&self.header)?;
+        let slots = scorer.place(&self.lanes)?;
+        let judged: Vec<_> = (self.lanes.par_iter().zip(&slots))
+            .map(|(lane, slot)| lane.judge(*kind, &changes[slot.change]).0)
+            .collect();
+        for ((lane, slot), judged) in self.lanes.iter().zip(slots).zip(judged) {
+            scorer.lane(slot, lane, judged);
+        }
+        self.pair_evidence.iter().try_for_each(|pair| scorer.pair_evidence(pair))?;
+        scorer.finish(&self.unrecorded)
+    }
+}
+
+/// Blames the kind of file, where that explains why it could not be read.
+fn diagnose(text: &str, cause: serde_json::Error) -> ReadError {
+    #[derive(Deserialize)]
+    struct Label {
+        profile: Option<String>,
+    }
+    match serde_json::from_str(text) {
+        Ok(Label { profile: None }) => ReadError::NoProfile,
+        Ok(Label { profile: Some(other) }) if ![PROFILE, upstream::PROFILE].contains(&&*other) => {
+            ReadError::Profile(other)
+        }
+        Ok(_) => ReadError::Json(cause),
+        Err(cause) => ReadError::Json(cause),
+    }
+}

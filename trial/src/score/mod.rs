@@ -1,0 +1,24 @@
+//! Derives every figure of a report from its raw records.
+
+mod arm;
+mod checks;
+mod contrast;
+mod grid;
+mod places;
+mod review;
+mod scorer;
+mod summary;
+mod verdict;
+
+pub use arm::{ArmSummary, Citable, Verifier};
+pub use checks::{Finding, Run};
+pub(crate) use checks::{JudgedCheck, JudgedScore, JudgedSide};
+pub use contrast::{ByName, Contrast, Estimate, Interval, McNemar, Measures};
+pub use grid::{Grid, Outcome, Paired};
+pub(crate) use places::Places;
+pub use places::{MAX_LANES, STEM_BASELINE, ShapeError, Slot};
+pub use review::Review;
+pub use scorer::Scores;
+pub(crate) use scorer::{Judged, Scorer};
+pub use summary::{EvidenceSummary, Summary};
+pub use verdict::{CITABLE_GATE, Conclusion, Direction, Gate, INCORRECT_GATE, TARGET, Verdict};
