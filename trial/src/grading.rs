@@ -2,8 +2,51 @@
 
 use std::collections::BTreeMap;
 
+use globset::GlobSet;
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::paths::{GlobError, Pieces, fill, glob_set, stays_inside};
+
+/// The files through which a result could steer a test runner without touching a test.
+const PROTECTED: &[&str] = &[
+    // pytest, and what Python loads before it or in its place.
+    "conftest.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "tox.ini",
+    "setup.cfg",
+    "pyproject.toml",
+    "*.pth",
+    "*.pyc",
+    "entry_points.txt",
+    "{sitecustomize,usercustomize}.py",
+    "{sitecustomize,usercustomize}/",
+    "/{pytest,_pytest,pluggy,unittest}{.py,/**}",
+    "/src/{pytest,_pytest,pluggy,unittest}{.py,/**}",
+    // cargo
+    "Cargo.toml",
+    "Cargo.lock",
+    "build.rs",
+    "**/.cargo/config*",
+    "rust-toolchain*",
+    // go
+    "go.mod",
+    "go.sum",
+    "go.work",
+    "go.work.sum",
+    // Node
+    "package.json",
+    ".npmrc",
+    ".mocharc*",
+    ".babelrc*",
+    ".taprc",
+    "tsconfig*.json",
+    "{jest,vitest,vite,ava,babel,karma,playwright}.{config,conf,setup,workspace}.*",
+];
 
 /// The `[process_grading]` table of `trial.toml`, frozen in the manifest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +78,216 @@ pub struct NewTests {
     pub command: Vec<String>,
 }
 
+/// Why a `[process_grading]` table can't be used.
+#[derive(Debug, thiserror::Error)]
+pub enum GradingError {
+    #[error(
+        "process_grading.{0} must name a program and hold no NUL, as in [\"sh\", \"{{path}}\"]"
+    )]
+    Command(&'static str),
+    #[error("process_grading.env can't set {0:?}: a name holds no `=`, and neither holds a NUL")]
+    Variable(String),
+    #[error("process_grading.protect: {0}")]
+    Protect(GlobError),
+    #[error("process_grading.new_tests.paths is empty; give a pattern such as \"tests/*.py\"")]
+    NoPatterns,
+    #[error(
+        "process_grading.new_tests.paths: {0:?} must be relative, with no backslash and no empty, \
+         `.`, `..` or `.git` component"
+    )]
+    Pattern(String),
+    #[error("the test {0:?} can't be run, since its {{stem}} would read as an option")]
+    StemIsOption(String),
+}
+
+impl Grading {
+    /// Checks what the table's types can't.
+    pub fn validate(&self) -> Result<(), GradingError> {
+        check_command("command", &self.command)?;
+        self.pass_to_pass.iter().try_for_each(|command| check_command("pass_to_pass", command))?;
+        let unsettable = |(name, value): &(&String, &String)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        };
+        if let Some((name, _)) = self.env.iter().find(unsettable) {
+            return Err(GradingError::Variable(name.clone()));
+        }
+        self.protected()?;
+        self.new_tests.as_ref().map_or(Ok(()), NewTests::validate)
+    }
+
+    /// The `protect` globs, compiled. They read as in `.gitignore`.
+    pub fn protected(&self) -> Result<GlobSet, GradingError> {
+        glob_set(&self.protect).map_err(GradingError::Protect)
+    }
+
+    /// The commands that run these hidden test files, in order, none twice.
+    pub fn commands(&self, paths: &[String]) -> Result<Vec<Vec<String>>, GradingError> {
+        commands(&self.command, paths)
+    }
+}
+
+impl NewTests {
+    /// Whether `path` is a new test. Only `*` is special, and it stays within one component.
+    pub fn matches(&self, path: &str) -> bool {
+        self.paths.iter().any(|pattern| {
+            pattern.split('/').count() == path.split('/').count()
+                && pattern.split('/').zip(path.split('/')).all(|(a, b)| component_matches(a, b))
+        })
+    }
+
+    /// The commands that run these new tests, in order, none twice.
+    pub fn commands(&self, paths: &[String]) -> Result<Vec<Vec<String>>, GradingError> {
+        commands(&self.command, paths)
+    }
+
+    fn validate(&self) -> Result<(), GradingError> {
+        if self.paths.is_empty() {
+            return Err(GradingError::NoPatterns);
+        }
+        let unsound = |path: &&String| !stays_inside(path) || path.split('/').any(|c| c == ".git");
+        if let Some(pattern) = self.paths.iter().find(unsound) {
+            return Err(GradingError::Pattern(pattern.clone()));
+        }
+        check_command("new_tests.command", &self.command)
+    }
+}
+
 fn default_protect() -> Vec<String> {
-    ["**/conftest.py"].map(String::from).into()
+    PROTECTED.iter().map(ToString::to_string).collect()
+}
+
+fn check_command(key: &'static str, command: &[String]) -> Result<(), GradingError> {
+    let named = command.first().is_some_and(|program| !program.is_empty());
+    let sound = named && !command.iter().any(|argument| argument.contains('\0'));
+    sound.then_some(()).ok_or(GradingError::Command(key))
+}
+
+fn commands(template: &[String], paths: &[String]) -> Result<Vec<Vec<String>>, GradingError> {
+    let command_for = |path| template.iter().map(|argument| expand(argument, path)).collect();
+    let commands: IndexSet<_> =
+        paths.iter().map(String::as_str).map(command_for).collect::<Result<_, _>>()?;
+    Ok(commands.into_iter().collect())
+}
+
+fn expand(argument: &str, path: &str) -> Result<String, GradingError> {
+    let Pieces { dir, stem, .. } = Pieces::of(path);
+    let dir = dir.strip_suffix('/').unwrap_or(".");
+    let filled = fill(argument, &[("{path}", path), ("{dir}", dir), ("{stem}", stem)]);
+    // To pytest and javac, an argument that starts with `@` names a file of further options.
+    if !argument.starts_with('{') || !filled.starts_with(['-', '@']) {
+        Ok(filled)
+    } else if argument.starts_with("{stem}") {
+        Err(GradingError::StemIsOption(path.to_owned()))
+    } else {
+        Ok(format!("./{filled}"))
+    }
+}
+
+fn component_matches(pattern: &str, name: &str) -> bool {
+    let Some((first, starred)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = starred.rsplit_once('*').unwrap_or(("", starred));
+    let between = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    between
+        .and_then(|rest| {
+            middle.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn grading(table: &str) -> Grading {
+        toml::from_str(table).unwrap()
+    }
+
+    fn new_tests(pattern: &str) -> NewTests {
+        NewTests { paths: vec![pattern.to_owned()], command: vec!["sh".to_owned()] }
+    }
+
+    #[test]
+    fn a_path_stays_a_path_in_a_command() {
+        let grading = grading(r#"command = ["t", "{path}", "{dir}", "--only={stem}"]"#);
+        let paths = ["-x.py", "@a/{stem} b.test.js"].map(String::from);
+        assert_eq!(
+            grading.commands(&paths).unwrap(),
+            [
+                ["t", "./-x.py", ".", "--only=-x"],
+                ["t", "./@a/{stem} b.test.js", "./@a", "--only={stem} b.test"]
+            ]
+        );
+    }
+
+    #[test]
+    fn a_stem_never_becomes_an_option() {
+        let grading = grading(r#"command = ["cargo", "test", "--test", "{stem}"]"#);
+        let refused = grading.commands(&["tests/--help.rs".to_owned()]);
+        assert!(matches!(refused, Err(GradingError::StemIsOption(_))));
+    }
+
+    #[test]
+    fn tests_of_one_package_run_once() {
+        let grading = grading(r#"command = ["go", "test", "./{dir}"]"#);
+        let paths = ["a/x_test.go", "a/y_test.go"].map(String::from);
+        assert_eq!(grading.commands(&paths).unwrap(), [["go", "test", "./a"]]);
+    }
+
+    #[test]
+    fn the_defaults_protect_runners_and_leave_sources() {
+        let protected = grading(r#"command = ["t"]"#).protected().unwrap();
+        for path in [
+            "a/b/conftest.py",
+            "pytest.py",
+            "pytest/__main__.py",
+            "src/sitecustomize.py",
+            "a/.cargo/config.toml",
+            "a/build.rs",
+            "go.mod",
+            "jest.config.js",
+        ] {
+            assert!(protected.is_match(path), "{path}");
+        }
+        for path in ["src/shop/pytest.py", "src/lib.rs", "config.js"] {
+            assert!(!protected.is_match(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn each_fault_names_its_key() {
+        for (table, expected) in [
+            ("command = []", "process_grading.command"),
+            ("command = ['t']\npass_to_pass = [['']]", "pass_to_pass"),
+            ("command = ['t']\nenv = {'A=B' = ''}", "env can't set \"A=B\""),
+            ("command = ['t']\nprotect = ['a[']", "protect: \"a[\""),
+            ("command = ['t']\nnew_tests = {paths = [], command = ['t']}", "paths is empty"),
+            ("command = ['t']\nnew_tests = {paths = ['../*'], command = ['t']}", "\"../*\""),
+            ("command = ['t']\nnew_tests = {paths = ['*'], command = []}", "new_tests.command"),
+        ] {
+            let error = grading(table).validate().unwrap_err().to_string();
+            assert!(error.contains(expected), "{table}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn only_a_star_is_special_in_new_tests(
+            pattern in r"[a*?/\[]{1,3}\*?",
+            paths in prop::collection::vec(r"[ab?/\[]{1,4}", 30),
+        ) {
+            let parts: Vec<_> = pattern.split('*').map(regex::escape).collect();
+            let oracle = regex::Regex::new(&format!("^{}$", parts.join("[^/]*"))).unwrap();
+            for path in paths {
+                prop_assert_eq!(new_tests(&pattern).matches(&path), oracle.is_match(&path));
+            }
+        }
+    }
 }

@@ -8,6 +8,7 @@ mod ids;
 pub mod manifest;
 mod observed;
 mod paths;
+pub mod plan;
 mod progress;
 pub mod reply;
 pub mod report;
