@@ -1,1 +1,32 @@
 //! Packs, and the clones that a worker builds from them.
+//!
+//! A coordinator's [`PackSource`] serves a run's bases. A worker's [`Store`] turns them into shared
+//! read-only [`Checkout`]s, from which it makes writable [`Workspace`]s. Every call blocks.
+
+mod checkout;
+mod error;
+mod file;
+mod objects;
+mod populate;
+mod record;
+mod source;
+mod store;
+mod tree;
+mod wire;
+mod workspace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use checkout::Checkout;
+pub use error::Error;
+pub use file::{File, Mode};
+pub use source::PackSource;
+pub use store::{Fetch, Store};
+pub use wire::Boundary;
+pub use workspace::{Change, Workspace, changed_paths};
+
+/// No lock here guards a value that a panic could leave half changed, so one lane's panic need not
+/// stop the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,204 @@
+//! Files that are laid over a tree, and the paths that a tree may hold.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::{self, ErrorKind, Write},
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::{MetadataExt, OpenOptionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+use crate::error::{At, Error, Result};
+
+/// A file to lay over a tree. A symlink's bytes are its target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    /// Relative to the top of the tree, with `/` between its parts.
+    pub path: String,
+    pub mode: Mode,
+    pub bytes: Vec<u8>,
+}
+
+/// The kinds of file that git keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Regular,
+    Executable,
+    Symlink,
+}
+
+/// Whether the files of a tree may be written to.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    ReadOnly,
+    Writable,
+}
+
+impl Mode {
+    /// `None` for a folder, FIFO, socket or device.
+    pub(crate) fn of(metadata: &fs::Metadata) -> Option<Self> {
+        if metadata.is_symlink() {
+            Some(Self::Symlink)
+        } else if metadata.is_file() {
+            Some(if metadata.mode() & 0o100 == 0 { Self::Regular } else { Self::Executable })
+        } else {
+            None
+        }
+    }
+
+    /// The mode as git writes it.
+    pub(crate) fn bits(self) -> u32 {
+        match self {
+            Self::Regular => 0o100_644,
+            Self::Executable => 0o100_755,
+            Self::Symlink => 0o120_000,
+        }
+    }
+}
+
+impl File {
+    /// Reads what is at `path` beneath `root`, following no symlink on the way.
+    pub(crate) fn read(root: &Path, path: &str) -> Result<Option<Self>> {
+        let found = reach(root, path.as_bytes())?.filter(|(full, _)| *full == root.join(path));
+        let Some((full, metadata)) = found else { return Ok(None) };
+        let Some(mode) = Mode::of(&metadata) else { return Ok(None) };
+        Ok(Some(Self { path: path.to_owned(), mode, bytes: contents(&full, mode)? }))
+    }
+
+    /// Writes the file beneath `root`. Whatever is in the way is replaced, and never followed.
+    pub(crate) fn lay(&self, root: &Path, access: Access) -> Result<()> {
+        check_path(self.path.as_bytes())?;
+        let mut full = root.to_owned();
+        let mut parts = self.path.split('/').peekable();
+        while let Some(part) = parts.next() {
+            full.push(part);
+            let wants_folder = parts.peek().is_some();
+            match inspect(&full)? {
+                Some(found) if wants_folder && found.is_dir() => continue,
+                Some(found) => delete(&full, &found)?,
+                None => {}
+            }
+            if wants_folder {
+                fs::create_dir(&full).at(&full)?;
+            }
+        }
+        match self.mode {
+            Mode::Symlink => link(&full, &self.bytes),
+            mode => create(&full, mode, access)?.write_all(&self.bytes).at(&full),
+        }
+    }
+}
+
+/// Whether a tree may hold an entry of this name.
+pub(crate) fn is_safe_name(name: &[u8]) -> bool {
+    !(matches!(name, b"" | b"." | b"..")
+        || name.eq_ignore_ascii_case(b".git")
+        || name.find_byteset(b"/\0").is_some())
+}
+
+pub(crate) fn check_path(path: &[u8]) -> Result<()> {
+    if path.split_str("/").all(is_safe_name) { Ok(()) } else { Err(unsafe_path(path)) }
+}
+
+pub(crate) fn unsafe_path(path: &[u8]) -> Error {
+    Error::Unpreparable(format!("{:?} is not a plain path inside the tree", path.as_bstr()))
+}
+
+pub(crate) fn join(root: &Path, path: &[u8]) -> PathBuf {
+    root.join(OsStr::from_bytes(path))
+}
+
+/// Makes a regular file that isn't there yet.
+pub(crate) fn create(path: &Path, mode: Mode, access: Access) -> Result<fs::File> {
+    let allowed = match access {
+        Access::ReadOnly => 0o555,
+        Access::Writable => 0o777,
+    };
+    fs::File::options().write(true).create_new(true).mode(mode.bits() & allowed).open(path).at(path)
+}
+
+pub(crate) fn link(path: &Path, target: &[u8]) -> Result<()> {
+    if target.is_empty() || target.contains(&0) {
+        let name = path.file_name().unwrap_or_default().display();
+        return Err(Error::Unpreparable(format!("the symlink {name} has no valid target")));
+    }
+    symlink(OsStr::from_bytes(target), path).at(path)
+}
+
+/// A regular file's bytes, or a symlink's target.
+pub(crate) fn contents(path: &Path, mode: Mode) -> Result<Vec<u8>> {
+    match mode {
+        Mode::Symlink => fs::read_link(path).map(|target| target.into_os_string().into_vec()),
+        _ => fs::read(path),
+    }
+    .at(path)
+}
+
+/// Makes `path` beneath `root` absent. A symlink on the way to it goes too, or it could still
+/// lead there.
+pub(crate) fn remove(root: &Path, path: &[u8]) -> Result<()> {
+    match reach(root, path)? {
+        Some((full, found)) if found.is_symlink() || full == join(root, path) => {
+            delete(&full, &found)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Goes towards `path` through real folders. Returns what is there, or what stands in the way.
+fn reach(root: &Path, path: &[u8]) -> Result<Option<(PathBuf, fs::Metadata)>> {
+    check_path(path)?;
+    let mut full = root.to_owned();
+    let mut parts = path.split_str("/").peekable();
+    while let Some(part) = parts.next() {
+        full.push(OsStr::from_bytes(part));
+        match inspect(&full)? {
+            Some(found) if found.is_dir() && parts.peek().is_some() => {}
+            found => return Ok(found.map(|found| (full, found))),
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn inspect(path: &Path) -> Result<Option<fs::Metadata>> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some).at(path),
+    }
+}
+
+pub(crate) fn delete(path: &Path, found: &fs::Metadata) -> Result<()> {
+    if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.at(path)
+}
+
+/// The part of a file's status that changes whenever the file does.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub(crate) struct Stamp {
+    pub inode: u64,
+    pub mode: u32,
+    pub size: u64,
+    pub modified: (i64, i64),
+    pub changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            mode: metadata.mode(),
+            size: metadata.size(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// For a pack, whose change time moves each time that a checkout links it.
+    pub fn of_linked(path: &Path) -> io::Result<Self> {
+        Ok(Self { changed: (0, 0), ..Self::of(&fs::symlink_metadata(path)?) })
+    }
+}

@@ -1,0 +1,124 @@
+//! One try at finding or building a checkout.
+
+use std::{sync::Arc, thread, time::Duration};
+
+use trial::{CommitId, Digest};
+
+use super::{
+    Fetch, Store,
+    built::Built,
+    disk::{Folder, Shelf},
+    layer::{self, Layer},
+    pack::Pack,
+};
+use crate::{
+    error::Error, file::File, lock, objects::Objects, populate::Contents, tree, wire::Boundary,
+};
+
+/// How often the one waiting request looks for a checkout that is no longer pinned.
+const ROOM_POLL: Duration = Duration::from_millis(10);
+
+pub struct Attempt<'a> {
+    pub store: &'a Store,
+    pub boundary: Boundary,
+    pub base: CommitId,
+    pub overlay: &'a [File],
+    pub key: Digest,
+    pub fetch: &'a Fetch<'a>,
+    /// Two attempts that waited while pinning packs could wait for each other, so only one may.
+    pub may_wait: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error("the rest of the cache is pinned")]
+    NoRoom,
+    #[error("a part of the cache was evicted or found damaged")]
+    Stale,
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+impl Attempt<'_> {
+    pub fn run(&self) -> Result<(Arc<Built>, Objects), Setback> {
+        if let Some(found) = self.cached()? {
+            return Ok(found);
+        }
+        let _building = lock(&self.store.building[usize::from(self.key.0[0])]);
+        if let Some(found) = self.cached()? {
+            return Ok(found);
+        }
+        let layer = self.layer()?;
+        let objects = self.open(&layer.packs)?;
+        let (base, overlay) = (self.base, self.overlay);
+        let entries = &tree::list(&objects.reader(), base, overlay)?;
+        let contents =
+            Contents { base, shallow: &layer.shallow, objects: &objects, entries, overlay };
+        let pinned = layer::footprint([&layer].into_iter());
+        let folder = self.allot(Shelf::Checkouts, Built::room(&contents)?, pinned)?;
+        let built = Arc::new(Built::new(folder, self.key, layer.clone(), &contents)?);
+        lock(&self.store.catalog).add_checkout(&built);
+        Ok((built, objects))
+    }
+
+    fn cached(&self) -> Result<Option<(Arc<Built>, Objects)>, Setback> {
+        let Some(built) = lock(&self.store.catalog).checkout(self.key) else { return Ok(None) };
+        let objects = self.open(&built.layer.packs)?;
+        if built.is_intact() {
+            return Ok(Some((built, objects)));
+        }
+        tracing::info!("building a checkout again, since it has changed on disk");
+        let _removed = lock(&self.store.catalog).remove_checkout(&built);
+        Ok(None)
+    }
+
+    fn layer(&self) -> Result<Arc<Layer>, Setback> {
+        if let Some(layer) = self.held_layer(self.base) {
+            return Ok(layer);
+        }
+        let _fetching = lock(&self.store.fetching);
+        self.held_layer(self.base).map_or_else(|| self.receive(), Ok)
+    }
+
+    pub fn held_layer(&self, base: CommitId) -> Option<Arc<Layer>> {
+        lock(&self.store.catalog).layer((self.boundary, base))
+    }
+
+    /// Opens `packs`, or drops from the cache all that rests on a damaged one.
+    pub fn open(&self, packs: &[Arc<Pack>]) -> Result<Objects, Setback> {
+        layer::open(packs).ok_or_else(|| {
+            tracing::warn!("fetching a pack again, since it is damaged");
+            let damaged: Vec<_> = packs.iter().filter(|pack| pack.open().is_none()).collect();
+            let _removed = lock(&self.store.catalog).remove_packs(&damaged);
+            Setback::Stale
+        })
+    }
+
+    /// A folder with room for `bytes`, beside the `pinned` bytes that this attempt itself holds.
+    pub fn allot(&self, kind: Shelf, bytes: u64, pinned: u64) -> Result<Folder, Setback> {
+        let (needed, cap) = (bytes.saturating_add(pinned), self.store.disk.cap);
+        if needed > cap {
+            return Err(Error::CapTooSmall { needed, cap }.into());
+        }
+        loop {
+            match self.allot_now(kind, bytes)? {
+                Some(folder) => return Ok(folder),
+                None if self.may_wait => thread::sleep(ROOM_POLL),
+                None => return Err(Setback::NoRoom),
+            }
+        }
+    }
+
+    /// Evicts until there is room, or until only pinned parts are left.
+    pub fn allot_now(&self, kind: Shelf, bytes: u64) -> Result<Option<Folder>, Error> {
+        loop {
+            if let Some(folder) = self.store.disk.allot(kind, bytes)? {
+                return Ok(Some(folder));
+            }
+            let evicted = lock(&self.store.catalog).evict();
+            if evicted.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+}

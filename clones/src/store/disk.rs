@@ -1,0 +1,132 @@
+//! The cache's folder: its lock, and the room that its parts take.
+
+use std::{
+    fs::{self, TryLockError},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+};
+
+use crate::{
+    error::{At, Error, Result},
+    file,
+};
+
+/// Everything is kept beneath this name, so that nothing else in a user's folder is ever removed.
+const LAYOUT: &str = "clones-1";
+pub const BLOCK: u64 = 4096;
+
+/// The room that a file of `size` bytes takes.
+pub fn blocks(size: u64) -> u64 {
+    size.next_multiple_of(BLOCK)
+}
+
+pub struct Disk {
+    root: PathBuf,
+    pub cap: u64,
+    used: AtomicU64,
+    /// What was verified in an earlier epoch is verified again before its next use.
+    epoch: AtomicU64,
+    /// Once it is set, dropping a [`Folder`] leaves it for the next worker.
+    closing: AtomicBool,
+    _lock: fs::File,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shelf {
+    Packs,
+    Layers,
+    Checkouts,
+}
+
+impl Disk {
+    pub fn open(dir: &Path, cap: u64) -> Result<Arc<Self>> {
+        let root = dir.join(LAYOUT);
+        let root = fs::create_dir_all(&root).and_then(|()| root.canonicalize()).at(&root)?;
+        let lock_path = root.join("lock");
+        let lock = fs::File::create(&lock_path).at(&lock_path)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse(dir.to_owned()),
+            TryLockError::Error(cause) => Error::io(&lock_path, cause),
+        })?;
+        let (used, epoch, closing) = Default::default();
+        Ok(Arc::new(Self { root, cap, used, epoch, closing, _lock: lock }))
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(SeqCst)
+    }
+
+    pub fn distrust(&self) {
+        self.epoch.fetch_add(1, SeqCst);
+    }
+
+    pub fn close(&self) {
+        self.closing.store(true, SeqCst);
+    }
+
+    pub fn is_over_cap(&self) -> bool {
+        self.used.load(SeqCst) > self.cap
+    }
+
+    /// A new empty folder that may take `bytes`, unless that would pass the cap.
+    pub fn allot(self: &Arc<Self>, kind: Shelf, bytes: u64) -> Result<Option<Folder>> {
+        let fits = |used: u64| used.checked_add(bytes).filter(|&total| total <= self.cap);
+        if self.used.fetch_update(SeqCst, SeqCst, fits).is_err() {
+            return Ok(None);
+        }
+        let parent = self.shelf(kind);
+        let made = fs::create_dir_all(&parent)
+            .and_then(|()| tempfile::Builder::new().prefix("").rand_bytes(12).tempdir_in(&parent))
+            .inspect_err(|_| _ = self.used.fetch_sub(bytes, SeqCst));
+        Ok(Some(Folder { disk: self.clone(), path: made.at(&parent)?.keep(), bytes }))
+    }
+
+    /// What an earlier worker left on a shelf. None of it counts as used yet.
+    pub fn found(self: &Arc<Self>, kind: Shelf) -> Vec<Folder> {
+        let entries = fs::read_dir(self.shelf(kind)).into_iter().flatten().flatten();
+        entries.map(|entry| Folder { disk: self.clone(), path: entry.path(), bytes: 0 }).collect()
+    }
+
+    fn shelf(&self, kind: Shelf) -> PathBuf {
+        self.root.join(match kind {
+            Shelf::Packs => "packs",
+            Shelf::Layers => "layers",
+            Shelf::Checkouts => "checkouts",
+        })
+    }
+}
+
+/// A folder with a random name, which is removed, and gives its room back, when it is dropped.
+pub struct Folder {
+    pub disk: Arc<Disk>,
+    pub path: PathBuf,
+    bytes: u64,
+}
+
+impl Folder {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn set_bytes(&mut self, bytes: u64) {
+        // The sum wraps, so this also subtracts.
+        self.disk.used.fetch_add(bytes.wrapping_sub(self.bytes), SeqCst);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if self.disk.closing.load(SeqCst) {
+            return;
+        }
+        let found = file::inspect(&self.path).transpose();
+        if let Some(Err(error)) = found.map(|found| file::delete(&self.path, &found?)) {
+            tracing::warn!("a part of the cache was not removed: {error}");
+        }
+        self.set_bytes(0);
+    }
+}

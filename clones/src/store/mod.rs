@@ -1,0 +1,131 @@
+//! The worker's side: a cache of packs and read-only clones, under a size cap.
+
+mod attempt;
+mod built;
+mod catalog;
+mod disk;
+mod layer;
+mod pack;
+mod receive;
+
+use std::{
+    io::{self, Read},
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use trial::{CommitId, Digest};
+
+pub(crate) use self::built::Built;
+use self::{
+    attempt::{Attempt, Setback},
+    catalog::Catalog,
+    disk::Disk,
+};
+use crate::{
+    Checkout,
+    error::{Error, Result},
+    file::{self, File},
+    lock,
+    wire::Boundary,
+};
+
+/// Opens the bytes that [`PackSource::serve`](crate::PackSource::serve) writes for a base and the
+/// bases that are held.
+pub type Fetch<'a> = dyn Fn(CommitId, &[CommitId]) -> io::Result<Box<dyn Read>> + 'a;
+
+/// How often damaged data is fetched or built again before the caller hears of it.
+const MOST_REPAIRS: u32 = 2;
+
+/// A worker's cache. It lasts across runs, repositories and crashes.
+pub struct Store {
+    disk: Arc<Disk>,
+    catalog: Mutex<Catalog>,
+    /// One fetch runs at a time, so that each knows what the last one brought.
+    fetching: Mutex<()>,
+    /// By the first byte of a checkout's key, so that each is built once.
+    building: [Mutex<()>; 256],
+    /// Held by the one request that may wait for room.
+    waiting: Mutex<()>,
+}
+
+impl Store {
+    /// Opens or makes the cache in `dir`, and locks it against other workers.
+    pub fn open(dir: &Path, cap_bytes: u64) -> Result<Self> {
+        let disk = Disk::open(dir, cap_bytes)?;
+        let mut catalog = Catalog::load(&disk);
+        while disk.is_over_cap() && catalog.evict().is_some() {}
+        Ok(Self {
+            disk,
+            catalog: Mutex::new(catalog),
+            fetching: Mutex::default(),
+            building: std::array::from_fn(|_| Mutex::default()),
+            waiting: Mutex::default(),
+        })
+    }
+
+    /// Turns to a run on a history with this boundary. Whatever the run uses is verified again
+    /// first.
+    pub fn begin_run(&self, boundary: Boundary) {
+        lock(&self.catalog).boundary = boundary;
+        self.disk.distrust();
+    }
+
+    /// The bases that can be checked out without a fetch.
+    pub fn held(&self) -> Vec<CommitId> {
+        let catalog = lock(&self.catalog);
+        catalog.held(catalog.boundary)
+    }
+
+    /// The shared clone of `base` with `overlay` laid over it, in which `withheld` does not resolve.
+    ///
+    /// While pinned checkouts leave no room under the cap, this waits for one to be dropped. So
+    /// don't hold one checkout while you ask for another.
+    pub fn checkout(
+        &self,
+        base: CommitId,
+        withheld: CommitId,
+        overlay: &[File],
+        fetch: &Fetch<'_>,
+    ) -> Result<Checkout> {
+        overlay.iter().try_for_each(|file| file::check_path(file.path.as_bytes()))?;
+        let boundary = lock(&self.catalog).boundary;
+        let key = key(boundary, base, overlay);
+        let (mut turn, mut repairs) = (None, 0);
+        loop {
+            let may_wait = turn.is_some();
+            let attempt = Attempt { store: self, boundary, base, overlay, key, fetch, may_wait };
+            match attempt.run() {
+                Ok((_, objects)) if objects.contains(&gix::ObjectId::from(withheld.0)) => {
+                    return Err(Error::Withheld { base, withheld });
+                }
+                Ok((built, _)) => return Ok(Checkout::new(built, overlay)),
+                // The attempt has let go of all that it pinned, so those in line block nobody.
+                Err(Setback::NoRoom) => turn = Some(lock(&self.waiting)),
+                Err(Setback::Failed(error @ Error::Damaged(_))) if repairs < MOST_REPAIRS => {
+                    tracing::warn!("checking the cache and trying again: {error}");
+                    self.disk.distrust();
+                    repairs += 1;
+                }
+                Err(Setback::Stale) => {}
+                Err(Setback::Failed(error)) => return Err(error),
+            }
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.disk.close();
+    }
+}
+
+fn key(boundary: Boundary, base: CommitId, overlay: &[File]) -> Digest {
+    let mut parts = [&boundary.0.0[..], &base.0].concat();
+    for file in overlay {
+        parts.extend(Digest::of(&file.path).0);
+        parts.extend(file.mode.bits().to_be_bytes());
+        parts.extend(Digest::of(&file.bytes).0);
+    }
+    Digest::of(parts)
+}

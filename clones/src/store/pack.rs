@@ -1,0 +1,125 @@
+//! A complete pack and its index, in a folder of their own.
+
+use std::{
+    fs,
+    io::BufRead,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+};
+
+use gix::progress::Discard;
+use gix_pack::{Bundle, bundle::write::Options};
+use history::git::Git;
+use trial::CommitId;
+
+use super::disk::{BLOCK, Folder, blocks};
+use crate::{
+    error::{At, Error, Result},
+    file::Stamp,
+    lock,
+    objects::Objects,
+    populate::{self, Origin},
+    wire::HASH,
+};
+
+/// Below this, starting threads costs more than indexing does.
+const SMALL_PACK: u64 = 2 << 20;
+
+pub struct Pack {
+    pub folder: Folder,
+    index: PathBuf,
+    verified: Mutex<Option<Verified>>,
+}
+
+struct Verified {
+    bundle: Arc<Bundle>,
+    epoch: u64,
+    stamps: [Stamp; 2],
+}
+
+impl Pack {
+    /// The pack in `folder`, not verified yet.
+    pub fn load(mut folder: Folder) -> Option<Self> {
+        let mut paths = fs::read_dir(&folder.path).ok()?.flatten().map(|entry| entry.path());
+        let index = paths.find(|path| path.extension().is_some_and(|it| it == "idx"))?;
+        let sizes = stamps(&index)?.map(|stamp| blocks(stamp.size));
+        folder.set_bytes(BLOCK + sizes[0] + sizes[1]);
+        Some(Self { folder, index, verified: Mutex::default() })
+    }
+
+    /// Checks a thin pack of `size` bytes, completes it from `held`, and indexes it by hashing
+    /// every object.
+    pub fn receive(
+        folder: Folder,
+        thin: &mut dyn BufRead,
+        size: u64,
+        held: &Objects,
+    ) -> Result<Self> {
+        let options =
+            Options { thread_limit: (size < SMALL_PACK).then_some(1), ..Options::default() };
+        let (path, go_on) = (&folder.path, &AtomicBool::new(false));
+        let bases = Some(held.reader());
+        Bundle::write_to_directory(thin, Some(path), &mut Discard, go_on, bases, HASH, options)
+            .map_err(|cause| Error::gix(path, &cause))?;
+        Self::just_written(folder)
+    }
+
+    /// One pack with each object of `parts` once.
+    pub fn merge(folder: Folder, parts: &Objects, base: CommitId) -> Result<Self> {
+        let git_dir = folder.path.join(".git");
+        populate::write_git_dir(&git_dir, base, &[])?;
+        populate::link_packs(&folder.path, parts, Origin::Packs)?;
+        // Git looks first in the pack that it used last. In this order it therefore keeps an
+        // object's delta, and not the whole copy that a later pack borrowed.
+        let ids = parts.0.iter().flat_map(|bundle| bundle.index.iter());
+        let ids: String = ids.map(|entry| entry.oid.to_string() + "\n").collect();
+        Git::new("pack-objects")
+            .git_dir(&git_dir)
+            .env("GIT_CONFIG_PARAMETERS", "'core.fsync=none' 'pack.writeReverseIndex=false'")
+            .args(["--quiet", "--window=0", "--delta-base-offset", "--compression=1"])
+            .arg(folder.path.join("pack"))
+            .feed(ids.as_bytes())?;
+        fs::remove_dir_all(&git_dir).at(&git_dir)?;
+        Self::just_written(folder)
+    }
+
+    fn just_written(folder: Folder) -> Result<Self> {
+        let unreadable = || Error::Damaged("it cannot be read back".to_owned());
+        let pack = Self::load(folder).ok_or_else(unreadable)?;
+        *lock(&pack.verified) = Some(pack.map().ok_or_else(unreadable)?);
+        Ok(pack)
+    }
+
+    /// The open pack, or `None` if it is damaged. Its checksums are verified once in each epoch,
+    /// and whenever a file's status has changed.
+    pub fn open(&self) -> Option<Arc<Bundle>> {
+        let mut verified = lock(&self.verified);
+        let now = (self.folder.disk.epoch(), stamps(&self.index)?);
+        if verified.as_ref().is_none_or(|then| (then.epoch, then.stamps) != now) {
+            *verified = self.map().filter(|mapped| is_intact(&mapped.bundle));
+        }
+        verified.as_ref().map(|verified| verified.bundle.clone())
+    }
+
+    fn map(&self) -> Option<Verified> {
+        // Readers cache deltas by this id, and gix's own, a CRC of the path, can collide.
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        let (epoch, stamps) = (self.folder.disk.epoch(), stamps(&self.index)?);
+        let mut bundle = Bundle::at(&self.index, HASH).ok()?;
+        bundle.pack.id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Some(Verified { bundle: Arc::new(bundle), epoch, stamps })
+    }
+}
+
+fn stamps(index: &std::path::Path) -> Option<[Stamp; 2]> {
+    Some([Stamp::of_linked(index).ok()?, Stamp::of_linked(&index.with_extension("pack")).ok()?])
+}
+
+fn is_intact(Bundle { pack, index }: &Bundle) -> bool {
+    let go_on = &AtomicBool::new(false);
+    index.verify_checksum(&mut Discard, go_on).is_ok()
+        && pack.verify_checksum(&mut Discard, go_on).is_ok_and(|sum| sum == index.pack_checksum())
+}
