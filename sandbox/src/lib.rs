@@ -1,1 +1,44 @@
-//! Runs a program confined by the kernel.
+//! Runs a program confined by the kernel, with no privilege and no namespace.
+//!
+//! A [`Sandbox`] hands each command to a supervisor, which is this same executable run again. That
+//! starts the command under a Landlock ruleset and a seccomp filter, brokers the system calls that
+//! those two can't judge, and ends all its processes. `docs/confinement.md` says what is promised.
+
+mod broker;
+mod cancel;
+mod command;
+mod config;
+mod host;
+mod installed;
+mod pool;
+mod probe;
+mod proxy;
+mod readable;
+mod scratch;
+mod streams;
+mod supervisor;
+mod sys;
+mod walk;
+mod wire;
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cancel::Cancel;
+pub use command::{Command, End, Exit, Limit, Network, StartError};
+pub use config::{Config, Limits, Refusal};
+pub use host::{BadHost, HostRule};
+pub use pool::Sandbox;
+pub use probe::{Support, Unsupported, probe};
+pub use scratch::Scratch;
+pub use supervisor::supervise_if_asked;
+
+/// Locks `mutex`. What this crate guards stays valid even if a holder panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A path to an open file, for the calls that don't take an `O_PATH` descriptor.
+fn proc_path(file: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}

@@ -1,0 +1,48 @@
+//! Stopping commands from another thread.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex};
+
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::lock;
+
+/// Stops every command that runs, or will run, with this token or a clone of it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    cancelled: bool,
+    bell: Option<Arc<OwnedFd>>,
+}
+
+impl Cancel {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn cancel(&self) {
+        let mut state = lock(&self.0);
+        state.cancelled = true;
+        if let Some(bell) = &state.bell {
+            // Fails only when the counter is full, and then it is readable already.
+            let _ = rustix::io::write(bell, &1_u64.to_ne_bytes());
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        lock(&self.0).cancelled
+    }
+
+    /// A descriptor that is readable from the moment of cancellation.
+    pub(crate) fn bell(&self) -> io::Result<Arc<OwnedFd>> {
+        let mut state = lock(&self.0);
+        if let Some(bell) = &state.bell {
+            return Ok(Arc::clone(bell));
+        }
+        let bell = eventfd(state.cancelled.into(), EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Arc::clone(state.bell.insert(Arc::new(bell))))
+    }
+}

@@ -1,0 +1,134 @@
+//! The settings that all of a worker's lanes share, and the check that they expose no secret.
+
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io, path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::probe::{self, Unsupported};
+use crate::readable;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// False leaves out the kernel's restrictions. Supervision and limits stay.
+    pub confined: bool,
+    /// Files and folders that every lane may read and execute.
+    pub allow_read: Vec<PathBuf>,
+    /// What no lane may read, each with its name for messages. They need not exist yet.
+    pub secrets: Vec<(String, PathBuf)>,
+    /// The package names of the project under trial, whose installed copies are hidden.
+    pub project_names: Vec<String>,
+    /// Where lanes' scratch folders go. Several workers may share it.
+    pub scratch_root: PathBuf,
+    pub limits: Limits,
+}
+
+/// What one command may use, over all its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory_bytes: u64,
+    /// Threads count too, since they draw on the same ids.
+    pub processes: u64,
+    pub disk_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory_bytes: 8 << 30, processes: 4096, disk_bytes: 16 << 30 }
+    }
+}
+
+/// Why no lane may run with these settings.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("lanes can't be confined on this machine: {0}")]
+    Unsupported(#[from] Unsupported),
+    #[error(
+        "--allow-read {} would let lanes read {label} ({}); allow a narrower path, or keep that elsewhere",
+        allowed.display(), secret.display()
+    )]
+    Exposed { allowed: PathBuf, label: String, secret: PathBuf },
+    #[error(
+        "lanes could read {label} ({}), since they read the system's {}; keep it elsewhere",
+        secret.display(), system.display()
+    )]
+    InSystem { system: PathBuf, label: String, secret: PathBuf },
+    #[error("--allow-read {}: {source}; name a file or folder that exists", path.display())]
+    AllowRead { path: PathBuf, source: io::Error },
+    #[error("can't keep scratch folders in {}: {source}", path.display())]
+    Scratch { path: PathBuf, source: io::Error },
+}
+
+impl Config {
+    /// Refuses what [`crate::Sandbox::new`] would, without writing anything.
+    pub fn check(&self) -> Result<(), Refusal> {
+        self.checked().map(drop)
+    }
+
+    /// Gives the Landlock ABI to confine with, if any.
+    pub(crate) fn checked(&self) -> Result<Option<u32>, Refusal> {
+        if !self.confined {
+            probe::supervision()?;
+            return Ok(None);
+        }
+        let (allowed, system) = (self.real_allow_read()?, readable::system());
+        let given = self.secrets.iter().map(|(label, path)| (label.as_str(), path.as_path()));
+        for (label, secret) in
+            given.chain([("the lanes' scratch folders", self.scratch_root.as_path())])
+        {
+            let real = real_path(secret);
+            if let Some(system) = system.iter().find(|system| real.starts_with(system)) {
+                return Err(Refusal::InSystem {
+                    system: system.clone(),
+                    label: label.into(),
+                    secret: secret.into(),
+                });
+            }
+            self.keep_apart(&allowed, label, secret)?;
+        }
+        self.keep_apart(&allowed, "other processes' arguments", Path::new("/proc"))?;
+        Ok(Some(probe::probe()?.landlock_abi))
+    }
+
+    pub(crate) fn real_allow_read(&self) -> Result<Vec<PathBuf>, Refusal> {
+        let real = |path: &PathBuf| {
+            path.canonicalize().map_err(|source| Refusal::AllowRead { path: path.clone(), source })
+        };
+        self.allow_read.iter().map(real).collect()
+    }
+
+    fn keep_apart(&self, allowed: &[PathBuf], label: &str, secret: &Path) -> Result<(), Refusal> {
+        let real = real_path(secret);
+        match allowed.iter().position(|path| path.starts_with(&real) || real.starts_with(path)) {
+            Some(index) => Err(Refusal::Exposed {
+                allowed: self.allow_read[index].clone(),
+                label: label.into(),
+                secret: secret.into(),
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Where `path` is, or will be once it is made. Dangling links are followed too.
+fn real_path(path: &Path) -> PathBuf {
+    fn follow(real: &mut PathBuf, path: &Path, links_left: &mut u32) {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(real.pop()),
+                _ => {
+                    real.push(component);
+                    if let (Ok(target), 1..) = (fs::read_link(&real), *links_left) {
+                        *links_left -= 1;
+                        real.pop();
+                        follow(real, &target, links_left);
+                    }
+                }
+            }
+        }
+    }
+    let mut real = PathBuf::new();
+    follow(&mut real, &path::absolute(path).unwrap_or_else(|_| path.to_owned()), &mut 40);
+    real
+}

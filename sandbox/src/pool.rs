@@ -1,0 +1,212 @@
+//! The worker's side: hands each command to an idle supervisor, and starts one if there is none.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr};
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{self, Child, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{env, iter};
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::scratch::Area;
+use crate::streams::Streams;
+use crate::wire::{Channel, Job, Order, Report, Setup};
+use crate::{Cancel, Command, Config, End, Exit, Limit, Refusal, Scratch, StartError};
+use crate::{installed, lock, probe, readable, supervisor};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Each busy slot takes five descriptors, so the usual 1,024 would not serve hundreds.
+const OPEN_FILES: u64 = 65_536;
+
+/// Runs commands confined, from any number of threads at once.
+#[derive(Debug)]
+pub struct Sandbox {
+    /// Without and with `own_proc`, which a supervisor's filter fixes for good.
+    idle: [Mutex<Vec<Supervisor>>; 2],
+    setup: Setup,
+    hidden: Vec<PathBuf>,
+    area: Arc<Area>,
+}
+
+impl Sandbox {
+    /// Checks `config`, removes what killed workers left, and raises the soft limit on open files.
+    pub fn new(config: Config) -> Result<Self, Refusal> {
+        let landlock_abi = config.checked()?;
+        let (mut hidden, mut grants) = Default::default();
+        if config.confined {
+            let (system, allowed) = (readable::system(), config.real_allow_read()?);
+            hidden = installed::copies(&config.project_names, &system, &allowed);
+            grants = readable::grants(&[system, allowed].concat(), &hidden);
+        }
+        let area = Area::new(&config.scratch_root)
+            .map_err(|source| Refusal::Scratch { path: config.scratch_root, source })?;
+        allow_more_open_files();
+        let setup = Setup {
+            landlock_abi,
+            grants,
+            own_proc: false,
+            limits: config.limits,
+            area: area.path.clone().into(),
+        };
+        Ok(Self { idle: Default::default(), setup, hidden, area: Arc::new(area) })
+    }
+
+    /// Confines as on the oldest supported kernel, so that tests can cover that way too.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_on_oldest_kernel(mut self) -> Self {
+        self.setup.landlock_abi = self.setup.landlock_abi.and(Some(probe::LEAST_ABI));
+        self
+    }
+
+    /// The installed copies of the project that lanes can't read.
+    pub fn hidden(&self) -> &[PathBuf] {
+        &self.hidden
+    }
+
+    /// Makes fresh folders for one lane.
+    pub fn scratch(&self) -> io::Result<Scratch> {
+        Scratch::new(&self.area)
+    }
+
+    /// Runs `command`, copying its output to `stdout`, until the last of its processes is gone.
+    pub fn run(
+        &self,
+        command: &Command,
+        stdout: &mut dyn Write,
+        cancel: &Cancel,
+    ) -> Result<Exit, StartError> {
+        if cancel.is_cancelled() {
+            return Ok(Exit {
+                end: End::Cancelled,
+                stderr_tail: vec![],
+                wall: Duration::ZERO,
+                refused_hosts: vec![],
+            });
+        }
+        let not_executed =
+            |source| StartError::Program { program: command.program.clone(), source };
+        let order = Order::Run(Box::new(job(command).map_err(not_executed)?));
+        let bell = cancel.bell()?;
+        let idle = &self.idle[usize::from(command.own_proc)];
+        let waiting = iter::from_fn(|| lock(idle).pop()).find_map(Supervisor::if_alive);
+        let mut supervisor = match waiting {
+            Some(supervisor) => supervisor,
+            None => Supervisor::start(&Setup { own_proc: command.own_proc, ..self.setup.clone() })?,
+        };
+        let mut streams =
+            Streams::open(command, stdout, |ends| supervisor.channel.send(&order, ends))?;
+        let pumped = streams.pump(&supervisor.channel, &bell);
+        if pumped.is_err() {
+            supervisor.channel.send(&Order::Stop, &[])?;
+        }
+        let (report, _) = supervisor.channel.receive().map_err(|error| supervisor.lost(&error))?;
+        if !matches!(report, Report::Failed(_)) {
+            lock(idle).push(supervisor);
+        }
+        pumped?;
+        match report {
+            Report::Ended { end, wall, refused_hosts } => {
+                let end = if streams.overflowed() { End::Limit(Limit::Output) } else { end };
+                Ok(Exit { end, stderr_tail: streams.into_stderr_tail(), wall, refused_hosts })
+            }
+            Report::NotExecuted { errno } => Err(not_executed(io::Error::from_raw_os_error(errno))),
+            Report::Failed(why) => Err(io::Error::other(why).into()),
+        }
+    }
+}
+
+fn job(command: &Command) -> io::Result<Job> {
+    let text = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
+    let mut variables: BTreeMap<&OsStr, &OsStr> =
+        command.env.iter().map(|(name, value)| (&**name, &**value)).collect();
+    variables.insert("HOME".as_ref(), command.scratch.home().as_ref());
+    variables.insert("TMPDIR".as_ref(), command.scratch.tmp().as_ref());
+    let program = command.program.as_os_str();
+    let candidates = if program.as_bytes().contains(&b'/') {
+        vec![command.program.clone()]
+    } else {
+        let path = variables.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref());
+        env::split_paths(path).map(|folder| folder.join(program)).collect()
+    };
+    Ok(Job {
+        candidates: candidates.iter().map(|path| text(path.as_ref())).collect::<io::Result<_>>()?,
+        argv: iter::once(program)
+            .chain(command.args.iter().map(|arg| &**arg))
+            .map(text)
+            .collect::<io::Result<_>>()?,
+        env: variables
+            .into_iter()
+            .map(|pair| text(&<[_; 2]>::from(pair).join("=".as_ref())))
+            .collect::<io::Result<_>>()?,
+        cwd: text(command.cwd.as_ref())?,
+        read: command.read.iter().map(Into::into).collect(),
+        write: command.scratch.folders().each_ref().map(Into::into),
+        network: command.network.clone(),
+        timeout: command.timeout,
+    })
+}
+
+fn allow_more_open_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
+    limit.current = limit.current.map(|current| current.max(wanted));
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::warn!(%error, "can't raise the limit on open files");
+    }
+}
+
+/// A supervisor process, which ends when this is dropped.
+#[derive(Debug)]
+struct Supervisor {
+    process: Child,
+    channel: Channel,
+}
+
+impl Supervisor {
+    fn start(setup: &Setup) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let is_proxy_setting =
+            |name: &OsStr| name.as_bytes().to_ascii_lowercase().ends_with(b"_proxy");
+        // This link holds even once the executable's file has been replaced.
+        let process = process::Command::new("/proc/self/exe")
+            .arg0(OsStr::from_bytes(supervisor::NAME.to_bytes()))
+            .arg(supervisor::FLAG)
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| is_proxy_setting(name)))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let mut supervisor = Self { process, channel: Channel(ours) };
+        supervisor.channel.send(setup, &[]).map_err(|error| supervisor.lost(&error))?;
+        Ok(supervisor)
+    }
+
+    fn if_alive(mut self) -> Option<Self> {
+        matches!(self.process.try_wait(), Ok(None)).then_some(self)
+    }
+
+    fn lost(&mut self, error: &io::Error) -> io::Error {
+        let _ = self.process.kill();
+        let status =
+            self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        io::Error::other(format!("its supervisor ended early ({status}): {error}"))
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        // Closing the channel instead would tell it that the worker died.
+        let _ = self.channel.send(&Order::Quit, &[]);
+        let _ = self.process.wait();
+    }
+}

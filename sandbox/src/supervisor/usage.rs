@@ -1,0 +1,91 @@
+//! Samples what a lane uses. The first sample comes late enough that a short lane takes none.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::tree::{self, about, field};
+use crate::{Limit, Limits, walk};
+
+/// A sample is followed by a rest this many times as long, so sampling takes about 2% of a core.
+const REST: u32 = 50;
+const PROCESS_PERIOD: Duration = Duration::from_millis(100);
+const DISK_PERIOD: Duration = Duration::from_millis(500);
+
+pub(super) struct Meter {
+    limits: Limits,
+    folders: Vec<PathBuf>,
+    processes_due: Instant,
+    disk_due: Instant,
+}
+
+impl Meter {
+    pub fn new(limits: Limits, folders: Vec<PathBuf>) -> Self {
+        let now = Instant::now();
+        Self { limits, folders, processes_due: now + PROCESS_PERIOD, disk_due: now + DISK_PERIOD }
+    }
+
+    /// When to call [`Self::passed_limit`] next.
+    pub fn due(&self) -> Instant {
+        self.processes_due.min(self.disk_due)
+    }
+
+    /// Takes the samples that are due.
+    pub fn passed_limit(&mut self) -> Option<Limit> {
+        let disk = || (disk_bytes(&self.folders) > self.limits.disk_bytes).then_some(Limit::Disk);
+        sample(&mut self.processes_due, PROCESS_PERIOD, || process_limit(self.limits))
+            .or_else(|| sample(&mut self.disk_due, DISK_PERIOD, disk))
+    }
+}
+
+fn sample(
+    due: &mut Instant,
+    period: Duration,
+    measure: impl FnOnce() -> Option<Limit>,
+) -> Option<Limit> {
+    let start = Instant::now();
+    if start < *due {
+        return None;
+    }
+    let passed = measure();
+    // A lane that loads the machine slows its samples, and must not gain a long rest by that.
+    *due = Instant::now() + (start.elapsed() * REST).clamp(period, period * 20);
+    passed
+}
+
+fn process_limit(limits: Limits) -> Option<Limit> {
+    let members = tree::members();
+    let total = |texts: &[String], names: &[&str]| -> u64 {
+        texts.iter().flat_map(|text| names.iter().filter_map(|name| field(text, name))).sum()
+    };
+    let read_all = |file| members.iter().map(|pid| about(pid, file)).collect::<Vec<_>>();
+    let statuses = read_all("status");
+    if total(&statuses, &["Threads:"]) > limits.processes {
+        return Some(Limit::Processes);
+    }
+    // The quick figure counts a shared page once for each process, so the exact one has the last word.
+    let most_kib = limits.memory_bytes / 1024;
+    let passed = total(&statuses, &["RssAnon:", "RssShmem:", "VmSwap:"]) > most_kib
+        && total(&read_all("smaps_rollup"), &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]) > most_kib;
+    passed.then_some(Limit::Memory)
+}
+
+fn disk_bytes(folders: &[PathBuf]) -> u64 {
+    folders.iter().map(|folder| walk::disk_usage(folder)).sum::<u64>()
+        + nameless_bytes(&tree::members())
+}
+
+/// The size of the files that are open but in no folder.
+fn nameless_bytes(processes: &[Pid]) -> u64 {
+    let files = tree::open_files(processes).filter_map(|link| fs::metadata(link).ok());
+    let nameless = files.filter(|file| file.is_file() && file.nlink() == 0);
+    nameless
+        .map(|file| ((file.dev(), file.ino()), file.blocks() * 512))
+        .collect::<HashMap<_, _>>()
+        .values()
+        .sum()
+}
