@@ -1,5 +1,7 @@
 //! The trial's model, without I/O: manifests, arms, prompts, replies, scoring and reports.
 
+pub mod arm;
+pub mod config;
 mod conventions;
 mod failure;
 mod figure;
@@ -10,6 +12,7 @@ mod observed;
 mod paths;
 pub mod plan;
 mod progress;
+pub mod prompt;
 pub mod reply;
 pub mod report;
 pub mod score;

@@ -1,0 +1,127 @@
+//! Validating candidate tasks: their hidden tests must fail on the base and pass on the true fix.
+
+use std::fmt;
+
+use history::Repository;
+use trial::{
+    CommitId, Grading, Task,
+    report::{Check, Sandboxing},
+};
+
+use super::{Work, bare_setup, hidden_tests::HiddenTests, index, wire_task};
+use crate::{
+    error::Result,
+    job::{Job, JobKind, Shape},
+    journal::{Journal, Product},
+};
+
+/// Each side runs this often, so that a flaky test has a chance to show.
+const ROUNDS: u32 = 2;
+const BASE: u8 = 0;
+const FIX: u8 = 1;
+
+pub struct Validation {
+    /// Each task, with its true fix.
+    pub tasks: Vec<(Task, Vec<u8>)>,
+    grading: Grading,
+    setup: proto::Setup,
+    hidden_tests: HiddenTests,
+}
+
+/// Why a candidate makes no task.
+#[derive(Debug)]
+pub struct Dropped {
+    pub reason: &'static str,
+    /// The check that showed it.
+    pub check: Option<Check>,
+}
+
+impl fmt::Display for Dropped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.reason)
+    }
+}
+
+impl Validation {
+    pub fn new(
+        repository: Repository,
+        tasks: Vec<(Task, Vec<u8>)>,
+        grading: Grading,
+        sandbox: &Sandboxing,
+        project_names: &[String],
+    ) -> Self {
+        let setup = bare_setup(sandbox, project_names);
+        Self { tasks, grading, setup, hidden_tests: HiddenTests::new(repository) }
+    }
+
+    /// The verdict on the task at `at`. The outer error of the two is this machine's fault, and
+    /// says nothing about the task.
+    pub fn verdict(&self, at: usize, journal: &Journal) -> Result<Result<Option<Dropped>, String>> {
+        for repeat in 1..=ROUNDS {
+            for arm in [FIX, BASE] {
+                let job = Job { kind: JobKind::Validation, change: index(at), arm, repeat };
+                let Some(result) = journal.result(job)? else {
+                    return Ok(Err("it did not run".to_owned()));
+                };
+                let error = result.error().unwrap_or_default().to_owned();
+                let Some(Product::Checks(run)) = result.product else { return Ok(Err(error)) };
+                if let Some(mut dropped) = self.judge(arm, run.checks) {
+                    if repeat > 1 {
+                        dropped.reason = "its tests gave another result the second time";
+                    }
+                    return Ok(Ok(Some(dropped)));
+                }
+            }
+        }
+        Ok(Ok(None))
+    }
+
+    fn judge(&self, side: u8, mut checks: Vec<Check>) -> Option<Dropped> {
+        let dropped = |reason, check: &Check| Dropped { reason, check: Some(check.clone()) };
+        if let Some(check) = checks.iter().find(|check| check.exit_code.is_none()) {
+            let reason =
+                if check.timed_out { "its tests timed out" } else { "its tests could not be run" };
+            return Some(dropped(reason, check));
+        }
+        let kept = checks.split_off(checks.len().saturating_sub(self.grading.pass_to_pass.len()));
+        let failed = |check: &&Check| check.exit_code != Some(0);
+        match (side, checks.iter().find(failed), kept.iter().find(failed)) {
+            (FIX, Some(check), _) => Some(dropped("its tests fail on the change", check)),
+            (FIX, _, Some(check)) => Some(dropped("pass_to_pass fails on the change", check)),
+            (BASE, None, _) => Some(Dropped { reason: "its tests pass on the base", check: None }),
+            (BASE, _, Some(check)) => Some(dropped("pass_to_pass fails on the base", check)),
+            _ => None,
+        }
+    }
+}
+
+impl Work for Validation {
+    fn shape(&self) -> Shape {
+        Shape {
+            kind: JobKind::Validation,
+            changes: index(self.tasks.len()),
+            arms: 2,
+            repeats: ROUNDS,
+            context_arms: Vec::new(),
+            seed: String::new(),
+        }
+    }
+
+    fn setup(&self) -> proto::Setup {
+        self.setup.clone()
+    }
+
+    fn bases(&self) -> Vec<CommitId> {
+        self.tasks.iter().map(|(task, _)| task.base_commit).collect()
+    }
+
+    fn task(&mut self, job: Job, journal: &Journal) -> Result<proto::Task> {
+        let (task, fix) = &self.tasks[job.change as usize];
+        let checks = proto::Checks {
+            patch: (job.arm == FIX).then(|| journal.put_blob(fix)).transpose()?,
+            ..self.hidden_tests.of(task, &self.grading, journal)?
+        };
+        let label = format!("{} {:.12}", job.kind.name(), task.commit);
+        Ok(wire_task(task, label, proto::task::Kind::Checks(checks)))
+    }
+}
