@@ -1,1 +1,22 @@
-//! Calls a coding agent inside the sandbox.
+//! Calls a coding agent inside the sandbox: a script, codex or Claude Code, behind one interface.
+//!
+//! Nothing leaves [`Agent::call`] with a credential in it, and a reply holds no path of this
+//! machine.
+
+mod agent;
+mod call;
+mod cli;
+mod environment;
+mod error;
+mod kind;
+mod program;
+mod script;
+mod scrub;
+
+pub use agent::Agent;
+pub use call::{Answer, Call, Failure};
+pub use cli::login_paths;
+pub use environment::lane_environment;
+pub use error::Error;
+pub use kind::Kind;
+pub use scrub::mentions;

@@ -1,0 +1,57 @@
+//! An agent that was found on this machine.
+
+use std::path::Path;
+
+use sandbox::{Cancel, Sandbox};
+
+use crate::{Answer, Call, Error, Kind, cli, program::Program, script, scrub::Secrets};
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    kind: Kind,
+    program: Program,
+}
+
+impl Agent {
+    /// Finds a script at `command`, or a CLI there or on `PATH`. Nothing is started.
+    pub fn locate(kind: Kind, command: Option<&Path>) -> Result<Self, Error> {
+        let program = match kind.cli() {
+            Some(cli) => Program::installed(cli.profile(), command)?,
+            None => Program::file(command.ok_or(Error::NoScript)?)?,
+        };
+        Ok(Self { kind, program })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The file that was found, with symlinks resolved.
+    pub fn path(&self) -> &Path {
+        self.program.path()
+    }
+
+    /// Asks a CLI for its version, confined as in a lane. A script has none.
+    pub fn version(&self, sandbox: &Sandbox) -> Result<Option<String>, Error> {
+        self.kind.cli().map(|_| cli::version(sandbox, &self.program)).transpose()
+    }
+
+    /// Says where a CLI's credential comes from, without trying it. A script has none.
+    pub fn login(&self) -> Result<Option<String>, Error> {
+        self.kind.cli().map(|cli| Ok(cli::Access::find(cli)?.origin)).transpose()
+    }
+
+    /// Runs the agent to its end. Whatever goes wrong is in the answer.
+    pub fn call(&self, sandbox: &Sandbox, call: &Call<'_>, cancel: &Cancel) -> Answer {
+        match self.kind.cli() {
+            Some(cli) => cli::call(cli, &self.program, sandbox, call, cancel),
+            None => script::call(&self.program, sandbox, call, cancel),
+        }
+    }
+
+    /// `text` without this agent's credentials, or those among the variables `agent_env`.
+    pub fn redact(&self, agent_env: &[String], text: &str) -> String {
+        let own = self.kind.cli().map(cli::known_secrets).unwrap_or_default();
+        Secrets::new(own, agent_env).redact(text).into_owned()
+    }
+}

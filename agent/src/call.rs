@@ -1,0 +1,171 @@
+//! One call of an agent, and what came of it.
+
+use std::{
+    fmt,
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sandbox::{Cancel, Command, End, HostRule, Limit, Network, Sandbox, Scratch, StartError};
+use trial::{CommitId, FailureKind, Tokens};
+
+use crate::{
+    lane_environment,
+    program::Program,
+    scrub::{LanePaths, Secrets},
+};
+
+pub const MAX_REPLY_BYTES: usize = 1 << 20;
+
+/// What an agent is given.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub prompt: &'a str,
+    /// The clone. The agent may write to it only if it lies in `scratch`.
+    pub cwd: &'a Path,
+    /// What else the agent may read.
+    pub read: &'a [PathBuf],
+    pub scratch: &'a Scratch,
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    pub timeout: Duration,
+    /// The hosts that it may reach besides its model's.
+    pub allow_hosts: &'a [HostRule],
+    /// The names of this process's variables that are passed on.
+    pub agent_env: &'a [String],
+    /// The commit that the agent must not have seen. Only its output is searched for this.
+    pub withheld: CommitId,
+}
+
+/// What an agent left. `None` stands for what was not observed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    /// At most the last 1 MiB, with paths inside the clone made relative.
+    pub reply: String,
+    pub reply_truncated: bool,
+    pub exit_code: Option<i32>,
+    pub wall: Duration,
+    pub tokens: Option<Tokens>,
+    pub tool_calls: Option<u64>,
+    pub cost_usd: Option<f64>,
+    /// A CLI's events, a JSON object a line, gzipped.
+    pub transcript: Option<Vec<u8>>,
+    pub refused_hosts: Vec<String>,
+    /// Whether the reply or the transcript names the withheld commit.
+    pub leak: bool,
+    pub stderr_tail: String,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+}
+
+impl<'a> Call<'a> {
+    /// The command that every kind of agent starts from.
+    pub(crate) fn command(&self, sandbox: &Sandbox, program: &Program) -> Command<'a> {
+        let mut command = program.command(self.scratch);
+        command.env = lane_environment(sandbox, self.agent_env);
+        command.stdin = self.prompt.as_bytes();
+        command.timeout = self.timeout;
+        self.cwd.clone_into(&mut command.cwd);
+        command.read.extend(self.read.iter().cloned().chain([self.cwd.to_owned()]));
+        if !self.allow_hosts.is_empty() {
+            command.network = Network::Hosts(self.allow_hosts.to_vec());
+        }
+        command
+    }
+}
+
+impl Answer {
+    pub(crate) fn failed(kind: FailureKind, message: impl fmt::Display) -> Self {
+        Self { failure: Some(Failure::new(kind, message)), ..Self::default() }
+    }
+
+    /// Runs `command`. The failure is set unless it exited, and the caller judges the exit code.
+    pub(crate) fn of(
+        sandbox: &Sandbox,
+        command: &Command<'_>,
+        stdout: &mut dyn Write,
+        cancel: &Cancel,
+    ) -> Self {
+        let exit = match sandbox.run(command, stdout, cancel) {
+            Ok(exit) => exit,
+            Err(StartError::Program { source, .. }) => {
+                // Its path differs from worker to worker.
+                let error = StartError::Program { program: "the agent".into(), source };
+                return Self::failed(FailureKind::Agent, error);
+            }
+            Err(error) => return Self::failed(FailureKind::Setup, error),
+        };
+        let ended = match exit.end {
+            End::Code(code) => Self { exit_code: Some(code), ..Self::default() },
+            End::Signal(signal) => {
+                Self::failed(FailureKind::Agent, format_args!("agent died of signal {signal}"))
+            }
+            End::Timeout => {
+                let limit = humantime::format_duration(command.timeout);
+                Self::failed(FailureKind::Timeout, format_args!("agent timed out after {limit}"))
+            }
+            End::Cancelled => Self::failed(FailureKind::WorkerLost, "the worker stopped the lane"),
+            End::Limit(limit) => {
+                let what = match limit {
+                    Limit::Memory => "memory",
+                    Limit::Processes => "processes",
+                    Limit::Disk => "disk",
+                    Limit::Output => "output",
+                };
+                let message = format_args!("agent passed the limit on {what}");
+                Self::failed(FailureKind::ResourceLimit, message)
+            }
+        };
+        Self {
+            wall: exit.wall,
+            refused_hosts: exit.refused_hosts,
+            stderr_tail: String::from_utf8_lossy(&exit.stderr_tail).into_owned(),
+            ..ended
+        }
+    }
+
+    /// How the agent exited, with its last words.
+    pub(crate) fn exit_in_words(&self, code: i32) -> String {
+        match self.stderr_tail.trim_end().lines().next_back() {
+            Some(line) => format!("agent exited {code}: {line}"),
+            None => format!("agent exited {code} with no stderr"),
+        }
+    }
+
+    /// Makes the answer fit to leave this machine.
+    pub(crate) fn scrubbed(mut self, call: &Call<'_>, secrets: &Secrets) -> Self {
+        const MAX_MESSAGE_BYTES: usize = 2048;
+        self.leak |= crate::mentions(call.withheld, self.reply.as_bytes());
+        let paths = LanePaths::new(call.cwd, call.scratch);
+        let scrub = |text: &mut String| *text = paths.mask(secrets.redact(text).into_owned());
+        scrub(&mut self.reply);
+        scrub(&mut self.stderr_tail);
+        self.refused_hosts.iter_mut().for_each(scrub);
+        if self.reply.len() > MAX_REPLY_BYTES {
+            self.reply.drain(..self.reply.ceil_char_boundary(self.reply.len() - MAX_REPLY_BYTES));
+            self.reply_truncated = true;
+        }
+        if let Some(Failure { message, .. }) = &mut self.failure {
+            scrub(message);
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            if !self.refused_hosts.is_empty() {
+                let flags = self.refused_hosts.iter().map(|host| format!("--allow-host {host}"));
+                let flags = flags.take(8).collect::<Vec<_>>().join(" ");
+                message.extend(["; hosts were refused, which `", &flags, "` would let through"]);
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,178 @@
+//! Takes credentials and this machine's paths out of an agent's output, and spots a leaked id.
+
+use std::{borrow::Cow, collections::HashSet, ops::Range, path::Path};
+
+use aho_corasick::AhoCorasick;
+use sandbox::Scratch;
+use trial::CommitId;
+
+use crate::environment::setting;
+
+/// A shorter value, such as the `test` given to a local gateway, is an ordinary word as well, and
+/// to blank it would change the paths that a reply cites.
+const MIN_SECRET_BYTES: usize = 8;
+/// This much of a key is blanked by itself, so that cutting or wrapping a key does not free it.
+const PIECE_BYTES: usize = 16;
+
+/// The credentials that a lane could print.
+pub struct Secrets(Option<AhoCorasick>);
+
+impl Secrets {
+    /// `values`, and those of the variables `agent_env` that could be credentials.
+    pub fn new(mut values: Vec<String>, agent_env: &[String]) -> Self {
+        let passed_on = |name: &String| setting(name).filter(|value| could_be_secret(name, value));
+        values.extend(agent_env.iter().filter_map(passed_on));
+        let mut patterns = HashSet::new();
+        for value in values.iter().filter(|value| value.len() >= MIN_SECRET_BYTES) {
+            // A tool's JSON output stands inside a CLI's JSON event.
+            let once = json_escaped(value);
+            patterns.extend([json_escaped(&once), once, value.clone()].map(String::into_bytes));
+            let words = value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c));
+            let pieces = words.flat_map(|word| word.as_bytes().windows(PIECE_BYTES));
+            patterns.extend(pieces.map(<[u8]>::to_vec));
+        }
+        let search = || AhoCorasick::new(&patterns).expect("a few credentials fit an automaton");
+        Self((!patterns.is_empty()).then(search))
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(search) = &self.0 else { return text.into() };
+        // Matches come in the order of their ends.
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        for found in search.find_overlapping_iter(text) {
+            let mut span = found.range();
+            while let Some(earlier) = spans.pop_if(|earlier| earlier.end >= span.start) {
+                span.start = span.start.min(earlier.start);
+            }
+            spans.push(span);
+        }
+        let mut clean = String::with_capacity(text.len());
+        let mut copied = 0;
+        for span in spans {
+            clean.extend([&text[copied..span.start], "[redacted]"]);
+            copied = span.end;
+        }
+        (clean + &text[copied..]).into()
+    }
+}
+
+/// Not every value is blanked: `production` or `/opt/go` may well stand in an honest patch.
+fn could_be_secret(name: &str, value: &str) -> bool {
+    const TELLING: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"];
+    let name = name.to_ascii_uppercase();
+    let is_path = |part: &str| part.starts_with('/') && Path::new(part).exists();
+    let is_mixed = value.bytes().any(|byte| byte.is_ascii_digit())
+        && value.bytes().any(|byte| byte.is_ascii_alphabetic());
+    !value.split(':').all(is_path)
+        && (TELLING.iter().any(|word| name.contains(word))
+            || is_mixed
+            || value.len() >= PIECE_BYTES)
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// A lane's folders, each with the text that stands for it.
+pub struct LanePaths(Vec<(String, &'static str)>);
+
+impl LanePaths {
+    /// The clone comes first, since it may lie in the scratch.
+    pub fn new(clone: &Path, scratch: &Scratch) -> Self {
+        let mut masks = Vec::new();
+        let spellings = clone.canonicalize().into_iter().chain([clone.components().collect()]);
+        for clone in spellings.map(|path| path.display().to_string()) {
+            let inside = format!("{clone}/");
+            // JSON may escape a slash.
+            masks.extend([(inside.replace('/', "\\/"), ""), (inside, ""), (clone, ".")]);
+        }
+        let own =
+            [(scratch.home(), "$HOME"), (scratch.tmp(), "$TMPDIR"), (scratch.work(), "$WORK")];
+        masks.extend(own.map(|(path, mask)| (path.display().to_string(), mask)));
+        Self(masks)
+    }
+
+    pub fn mask(&self, mut text: String) -> String {
+        for (path, mask) in &self.0 {
+            if text.contains(path) {
+                text = text.replace(path, mask);
+            }
+        }
+        text
+    }
+}
+
+/// Whether `text` names `commit`, whole or by its first seven or more digits.
+pub fn mentions(commit: CommitId, text: &[u8]) -> bool {
+    let id = commit.to_string();
+    memchr::memmem::find_iter(text, &id[..7]).any(|at| {
+        let digits =
+            text[at..].iter().take(id.len() + 1).take_while(|byte| byte.is_ascii_hexdigit());
+        let starts_a_number = at == 0 || !text[at - 1].is_ascii_hexdigit();
+        starts_a_number && id.as_bytes().starts_with(&text[at..at + digits.count()])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const KEY: &str = "sk-made-up-4f9a1c77e2b05d3386aa";
+
+    fn redacted(secret: &str, text: &str) -> String {
+        Secrets::new(vec![secret.to_owned()], &[]).redact(text).into_owned()
+    }
+
+    #[test]
+    fn a_key_is_blanked_whole_cut_or_escaped() {
+        assert_eq!(
+            redacted(KEY, &format!("a {KEY} b {}…", &KEY[..20])),
+            "a [redacted] b [redacted]…"
+        );
+        let text = r#"pa"ss\wörd pa\"ss\\wörd pa\\\"ss\\\\wörd"#;
+        assert_eq!(redacted(r#"pa"ss\wörd"#, text), "[redacted] [redacted] [redacted]");
+        assert_eq!(redacted("test", "a_test.go"), "a_test.go");
+    }
+
+    #[test]
+    fn plain_settings_are_no_secrets() {
+        assert!(!could_be_secret("NODE_ENV", "production"));
+        assert!(!could_be_secret("KEY_FOLDERS", "/usr/bin:/usr/lib"));
+        assert!(could_be_secret("db_password", "swordfish"));
+        assert!(could_be_secret("EXTRA", "hunter2hunter"));
+        assert!(could_be_secret("DATABASE", "postgres://me:pw@db/app"));
+    }
+
+    #[test]
+    fn only_the_commit_s_own_digits_are_a_mention() {
+        let id = "49a0484bdfc3aa11bb22cc33dd44ee55ff660077";
+        let named = |text: &str| mentions(id.parse().unwrap(), text.as_bytes());
+        assert!(named(id) && named("see 49a0484.") && named(r"log:\n49a0484bd fix"));
+        assert!(!named("49a048") && !named("049a0484") && !named("49a0484c"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_long_piece_of_a_key_survives(
+            parts in prop::collection::vec((0..KEY.len(), 0..=KEY.len(), "\\PC{0,3}"), 0..6),
+        ) {
+            let text: String =
+                parts.iter().flat_map(|(start, end, gap)| [&KEY[*start..*end.max(start)], gap]).collect();
+            let clean = redacted(KEY, &text);
+            let piece_in = |text: &str| {
+                (0..=KEY.len() - PIECE_BYTES).any(|at| text.contains(&KEY[at..at + PIECE_BYTES]))
+            };
+            prop_assert!(!piece_in(&clean));
+            prop_assert_eq!(clean == text, !piece_in(&text));
+        }
+    }
+}

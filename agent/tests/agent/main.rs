@@ -1,0 +1,125 @@
+//! Script agents in the real sandbox. This executable is also their supervisor.
+
+use std::{fs, os::unix::fs::PermissionsExt as _, path::Path, process::ExitCode, time::Duration};
+
+use agent::{Agent, Answer, Call, Failure, Kind};
+use libtest_mimic::{Arguments, Trial};
+use sandbox::{Cancel, Config, Limits, Sandbox};
+use trial::{CommitId, FailureKind};
+
+const WITHHELD: CommitId = CommitId([0xab; 20]);
+
+fn main() -> ExitCode {
+    sandbox::supervise_if_asked();
+    if let Err(why) = sandbox::probe() {
+        println!("skipped: {why}");
+        return ExitCode::SUCCESS;
+    }
+    macro_rules! trials {
+        ($($test:ident),*) => {
+            vec![$(Trial::test(stringify!($test), || { $test(); Ok(()) })),*]
+        };
+    }
+    let trials = trials![
+        the_prompt_is_on_stdin_and_where_it_fits_an_argument,
+        a_long_reply_keeps_its_end,
+        output_holds_no_path_of_this_machine,
+        failures_have_their_kinds,
+        the_environment_holds_only_what_is_named,
+        naming_the_withheld_commit_is_a_leak,
+        a_file_that_cannot_run_is_refused
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn ask(body: &str) -> Answer {
+    ask_with(body, "", Duration::from_mins(1))
+}
+
+/// Runs the `sh` script `body` in a clone that holds `src/a.go`.
+fn ask_with(body: &str, prompt: &str, timeout: Duration) -> Answer {
+    let folder = tempfile::tempdir().unwrap();
+    let (clone, script) = (folder.path().join("clone"), folder.path().join("agent"));
+    fs::create_dir_all(clone.join("src")).unwrap();
+    fs::write(clone.join("src/a.go"), "package a\n").unwrap();
+    fs::write(&script, format!("#!/bin/sh\n{body}\n")).unwrap();
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+    let sandbox = Sandbox::new(Config {
+        confined: true,
+        allow_read: Vec::new(),
+        secrets: Vec::new(),
+        project_names: Vec::new(),
+        scratch_root: folder.path().join("scratch"),
+        limits: Limits::default(),
+    })
+    .unwrap();
+    let call = Call {
+        prompt,
+        cwd: &clone,
+        read: &[],
+        scratch: &sandbox.scratch().unwrap(),
+        model: None,
+        effort: None,
+        timeout,
+        allow_hosts: &[],
+        agent_env: &["CARGO_PKG_NAME".to_owned(), "CARGO_PKG_DESCRIPTION".to_owned()],
+        withheld: WITHHELD,
+    };
+    Agent::locate(Kind::Script, Some(&script)).unwrap().call(&sandbox, &call, &Cancel::new())
+}
+
+fn the_prompt_is_on_stdin_and_where_it_fits_an_argument() {
+    let sizes = |prompt: &str| {
+        ask_with(r#"echo "$# ${#1} $(wc -c)""#, prompt, Duration::from_mins(1)).reply
+    };
+    assert_eq!(sizes(&"x".repeat(131_071)), "1 131071 131071\n");
+    assert_eq!(sizes(&"x".repeat(131_072)), "0 0 131072\n");
+    assert_eq!(sizes("a\0b"), "0 0 3\n");
+}
+
+fn a_long_reply_keeps_its_end() {
+    let answer = ask(r"yes é | head -c 6000000; printf '\377end'");
+    assert!(answer.reply_truncated && answer.reply.ends_with("é\n\u{fffd}end"));
+    assert!(((1 << 20) - 3..=1 << 20).contains(&answer.reply.len()));
+    assert!(!ask("head -c 1048576 /dev/zero").reply_truncated);
+}
+
+fn output_holds_no_path_of_this_machine() {
+    let answer = ask(r#"grep -l package "$PWD/src/a.go"; pwd; echo "$HOME/x" >&2; exit 1"#);
+    assert_eq!(answer.reply, "src/a.go\n.\n");
+    assert_eq!(answer.stderr_tail, "$HOME/x\n");
+    assert_eq!(answer.failure.unwrap().message, "agent exited 1: $HOME/x");
+}
+
+fn failures_have_their_kinds() {
+    let kind = |answer: Answer| answer.failure.map(|Failure { kind, .. }| kind);
+    assert_eq!(kind(ask("true")), None);
+    assert_eq!(kind(ask("exit 75")), Some(FailureKind::RateLimit));
+    assert_eq!(kind(ask("exit 3")), Some(FailureKind::Agent));
+    assert_eq!(kind(ask("kill -9 $$")), Some(FailureKind::Agent));
+    assert_eq!(kind(ask("yes")), Some(FailureKind::ResourceLimit));
+    assert_eq!(
+        kind(ask_with("sleep 600", "", Duration::from_millis(50))),
+        Some(FailureKind::Timeout)
+    );
+}
+
+/// Cargo sets the package's name, which is a plain word, and its description, which is long.
+fn the_environment_holds_only_what_is_named() {
+    let answer = ask("env | grep -Ev '^(PATH|PWD|OLDPWD|SHLVL|_)=' | sort");
+    let expected = "CARGO_PKG_DESCRIPTION=[redacted]\nCARGO_PKG_NAME=agent\nHOME=$HOME\n\
+        LANG=C.UTF-8\nTMPDIR=$TMPDIR\n";
+    assert_eq!(answer.reply, expected);
+}
+
+fn naming_the_withheld_commit_is_a_leak() {
+    assert!(ask("echo as in abababa").leak);
+    assert!(!ask("echo as in ababab").leak);
+}
+
+fn a_file_that_cannot_run_is_refused() {
+    let refusal =
+        |path| Agent::locate(Kind::Script, Some(Path::new(path))).unwrap_err().to_string();
+    assert!(refusal("Cargo.toml").contains("chmod +x"));
+    assert!(refusal("no-such-agent").starts_with("cannot use no-such-agent"));
+}
