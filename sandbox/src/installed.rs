@@ -64,9 +64,11 @@ impl Search {
     fn folder(&mut self, folder: &Path, (store, depth): Position) {
         let parent = normal(&name_of(folder));
         for entry in entries(folder) {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if store != Store::None
-                && self.names.iter().any(|project| is_copy(store, project, &parent, &name))
+            let name = entry.file_name();
+            // Go keeps whole histories under hashed names, which no offline build needs.
+            let go_history = store == Store::Go && parent == "cache" && name == "vcs";
+            if go_history
+                || self.names.iter().any(|project| is_copy(store, project, &parent, &entry))
             {
                 self.hide(&entry.path());
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -92,9 +94,7 @@ fn enter(store: Store, folder: &Path, depth: u8) -> Option<Position> {
     let name = name_of(folder);
     match store {
         Store::Python => (name == "__pycache__").then_some((store, 0)),
-        Store::Go => {
-            (!name.contains('@') && name != "vcs" && depth > 0).then(|| (store, depth - 1))
-        }
+        Store::Go => (!name.contains('@') && depth > 0).then(|| (store, depth - 1)),
         Store::Node if NODE_TOOLS.contains(&name.as_str()) => None,
         Store::Node if name.starts_with('@') || name == ".pnpm" => Some((store, 1)),
         Store::Node if name != "node_modules" => (depth > 0).then_some((Store::None, 0)),
@@ -112,7 +112,7 @@ fn landmark(name: &str) -> Option<Position> {
     Some(match name {
         "site-packages" | "dist-packages" => (Store::Python, 0),
         "node_modules" | "nodejs" => (Store::Node, 1),
-        "mod" => (Store::Go, GO_DEPTH),
+        "mod" | "gocode" => (Store::Go, GO_DEPTH),
         "registry" | "gems" | "rubygems-integration" => (Store::Versioned, 2),
         "envs" | "node" | "ruby" | "venvs" | "versions" => (Store::None, 1),
         "bundle" | "cargo" | "go" | "lib" | "lib64" | "local" | "pkg" | "share" => (Store::None, 0),
@@ -121,8 +121,8 @@ fn landmark(name: &str) -> Option<Position> {
     })
 }
 
-fn is_copy(store: Store, project: &str, parent: &str, name: &str) -> bool {
-    let name = normal(name);
+fn is_copy(store: Store, project: &str, parent: &str, entry: &fs::DirEntry) -> bool {
+    let name = normal(&entry.file_name().to_string_lossy());
     let rest = name.strip_prefix(project);
     let is_versioned = |rest: &str| {
         let after_digits = rest
@@ -145,6 +145,7 @@ fn is_copy(store: Store, project: &str, parent: &str, name: &str) -> bool {
         }
         Store::Go => {
             rest.is_some_and(|rest| is_go_release(rest.trim_start_matches('-')))
+                || (name == project && entry.path().join("go.mod").exists())
                 || (parent == project && (is_go_release(&name) || is_major(&name)))
         }
         Store::Versioned => rest.is_some_and(is_versioned),

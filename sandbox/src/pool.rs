@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,6 +15,7 @@ use std::{env, iter};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+use crate::readable::Grant;
 use crate::scratch::Area;
 use crate::streams::Streams;
 use crate::wire::{Channel, Job, Order, Report, Setup};
@@ -70,6 +71,17 @@ impl Sandbox {
     /// The installed copies of the project that lanes can't read.
     pub fn hidden(&self) -> &[PathBuf] {
         &self.hidden
+    }
+
+    /// Whether `path` leads to something that every lane may read.
+    pub fn can_read(&self, path: &Path) -> bool {
+        let granted = |real: PathBuf| {
+            self.setup
+                .grants
+                .iter()
+                .any(|grant| matches!(grant, Grant::Read(root) if real.starts_with(root)))
+        };
+        self.setup.landlock_abi.is_none() || path.canonicalize().is_ok_and(granted)
     }
 
     /// Makes fresh folders for one lane.
