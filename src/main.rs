@@ -1,6 +1,7 @@
 //! The `cem-trial` program. Only this crate prints.
 
 mod exit;
+mod output;
 mod verbs;
 
 use std::process::ExitCode;

@@ -1,1 +1,38 @@
-//! Shows a report as text, rows or web pages.
+//! Shows a report as text, rows or web pages, all from one model.
+
+mod console;
+mod document;
+mod export;
+mod markdown;
+mod model;
+mod sizing;
+mod terminal;
+mod words;
+
+pub use document::Document;
+pub use export::{Format, Rows, export};
+pub use model::{OpenError, Run, UnknownChange, open_report};
+pub use terminal::Terminal;
+use trial::{
+    ArmName,
+    report::{Header, Summary},
+};
+
+pub use self::console::{Console, ProgressSource, html_file};
+
+/// The top of `show`, which needs no lanes.
+pub fn summary(header: &Header, summary: &Summary, terminal: Terminal) -> String {
+    terminal.render(&Document::of_overview(&model::Overview::new(header, summary)))
+}
+
+/// Why the report is invalid, if it is.
+pub fn invalid(summary: &Summary) -> Option<String> {
+    summary.invalid().map(|why| words::line(&format!("the report is invalid: {why}")))
+}
+
+/// Which arms are shown to be worse than the reference, if any is.
+pub fn worse(summary: &Summary) -> Option<String> {
+    let arms: Vec<_> = summary.worse_arms().map(ArmName::as_str).collect();
+    (!arms.is_empty())
+        .then(|| words::line(&format!("worse than the reference: {}", arms.join(", "))))
+}

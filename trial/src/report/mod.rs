@@ -9,7 +9,7 @@ pub use raw::{
     AgentRecord, ArmRecord, Attempt, CemCounts, CemReplay, Change, Check, CorvintRecord, Header,
     Prologue, RawLane, RawPairEvidence, RawScore, RawSide, Sandboxing, UnrecordedAttempt,
 };
-pub use read::{ReadError, Report};
+pub use read::{ReadError, Report, Scores};
 pub use write::{WriteError, Writer, schema};
 
 pub use crate::score::Summary;

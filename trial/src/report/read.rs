@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{
     Header, PROFILE, RawLane, RawPairEvidence, UnrecordedAttempt, WriteError, Writer, upstream,
 };
-use crate::score::{Places, Scorer, Scores, ShapeError, Summary};
+use crate::score::{Grid, Places, Scorer, ShapeError, Slot, Summary};
 
 /// The raw records of one trial.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,15 @@ pub struct Report {
     pub lanes: Vec<RawLane>,
     pub pair_evidence: Vec<RawPairEvidence>,
     pub unrecorded: Vec<UnrecordedAttempt>,
+}
+
+/// All that is derived from a report's records.
+#[derive(Clone, Debug)]
+pub struct Scores {
+    pub summary: Summary,
+    pub grid: Grid,
+    /// The place of each of the report's lanes.
+    pub slots: Vec<Slot>,
 }
 
 /// Why some bytes are not a report that can be read.
@@ -107,14 +116,15 @@ impl Report {
         let Header { kind, changes, .. } = &self.header;
         let mut scorer = Scorer::new(&self.header)?;
         let slots = scorer.place(&self.lanes)?;
-        let judged: Vec<_> = (self.lanes.par_iter().zip(&slots))
+        let outcomes: Vec<_> = (self.lanes.par_iter().zip(&slots))
             .map(|(lane, slot)| lane.judge(*kind, &changes[slot.change]).0)
             .collect();
-        for ((lane, slot), judged) in self.lanes.iter().zip(slots).zip(judged) {
-            scorer.lane(slot, lane, judged);
+        for ((lane, slot), outcome) in self.lanes.iter().zip(&slots).zip(outcomes) {
+            scorer.lane(*slot, lane, outcome);
         }
         self.pair_evidence.iter().try_for_each(|pair| scorer.pair_evidence(pair))?;
-        scorer.finish(&self.unrecorded)
+        let (summary, grid) = scorer.finish(&self.unrecorded)?;
+        Ok(Scores { summary, grid, slots })
     }
 }
 

@@ -38,6 +38,15 @@ pub enum WriteError {
     Io(#[from] io::Error),
 }
 
+impl From<WriteError> for io::Error {
+    fn from(error: WriteError) -> Self {
+        match error {
+            WriteError::Shape(error) => Self::other(error),
+            WriteError::Io(error) => error,
+        }
+    }
+}
+
 impl<'h, W: Write> Writer<'h, W> {
     pub fn new(header: &'h Header, out: W) -> Result<Self, WriteError> {
         let scorer = Scorer::new(header)?;
@@ -73,7 +82,7 @@ impl<'h, W: Write> Writer<'h, W> {
     /// Ends the report. `unrecorded` are the attempts at lanes that have no record yet.
     pub fn finish(mut self, unrecorded: &[UnrecordedAttempt]) -> Result<Summary, WriteError> {
         self.end_lanes()?;
-        let summary = self.scorer.finish(unrecorded)?.summary;
+        let (summary, _) = self.scorer.finish(unrecorded)?;
         let closing = encode(&Closing {
             unrecorded_attempts: unrecorded,
             summary: &summary,
@@ -93,13 +102,13 @@ impl<'h, W: Write> Writer<'h, W> {
         for lanes in lanes.chunks(BATCH_LANES) {
             let slots = self.scorer.place(lanes)?;
             let render = |(raw, change): (&RawLane, usize)| {
-                let (judged, review) = raw.judge(header.kind, &header.changes[change]);
-                (judged, encode(&Lane { raw, review }))
+                let (outcome, review) = raw.judge(header.kind, &header.changes[change]);
+                (outcome, encode(&Lane { raw, review }))
             };
             let changes = slots.par_iter().map(|slot| slot.change);
             let rendered: Vec<_> = lanes.par_iter().zip(changes).map(render).collect();
-            for ((lane, slot), (judged, json)) in lanes.iter().zip(slots).zip(rendered) {
-                self.scorer.lane(slot, lane, judged);
+            for ((lane, slot), (outcome, json)) in lanes.iter().zip(slots).zip(rendered) {
+                self.scorer.lane(slot, lane, outcome);
                 self.item(&json)?;
             }
         }

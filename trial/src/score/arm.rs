@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use stats::real;
 
-use super::{CITABLE_GATE, Contrast, Gate, INCORRECT_GATE, Judged, Outcome};
+use super::{CITABLE_GATE, Contrast, Gate, INCORRECT_GATE, Outcome};
 use crate::{
     FailureKind, Figure, Observed, Usage,
     reply::ReplyState,
@@ -43,15 +43,15 @@ impl ArmSummary {
         self.errors.values().sum()
     }
 
-    pub(crate) fn add(&mut self, lane: &RawLane, judged: Judged) {
+    pub(crate) fn add(&mut self, lane: &RawLane, outcome: Outcome) {
         self.usage += Usage::of(lane);
         self.leaks += usize::from(lane.leak);
-        match judged.outcome {
+        match outcome {
             Outcome::Pending => {}
             Outcome::Errored(kind) => *self.errors.entry(kind).or_default() += 1,
-            Outcome::Sound { .. } => {
+            Outcome::Sound { reply_state, .. } => {
                 self.sound_lanes += 1;
-                if let Some(state) = judged.reply_state {
+                if let Some(state) = reply_state {
                     *self.reply_states.entry(state).or_default() += 1;
                 }
                 if let Some(limit) = lane.stopped_by {

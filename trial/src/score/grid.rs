@@ -3,7 +3,7 @@
 use stats::{mean, real};
 
 use super::Slot;
-use crate::{FailureKind, report::Header};
+use crate::{FailureKind, reply::ReplyState, report::Header};
 
 /// The outcomes of a trial, by change, arm and repeat. Changes and arms go by their place in
 /// the header.
@@ -24,10 +24,16 @@ pub enum Outcome {
     Sound {
         miss: f64,
         cited_not_gold: u32,
+        reply_state: Option<ReplyState>,
     },
 }
 
 impl Outcome {
+    pub(crate) fn sound(miss: f64, cited_not_gold: usize, reply_state: Option<ReplyState>) -> Self {
+        let cited_not_gold = cited_not_gold.try_into().unwrap_or(u32::MAX);
+        Self::Sound { miss, cited_not_gold, reply_state }
+    }
+
     /// The miss of a sound lane.
     pub fn miss(self) -> Option<f64> {
         match self {
@@ -39,7 +45,7 @@ impl Outcome {
     /// As if an error that the arm may have caused had missed everything.
     pub(crate) fn final_as_miss(self) -> Self {
         match self {
-            Self::Errored(kind) if kind.is_final() => Self::Sound { miss: 1.0, cited_not_gold: 0 },
+            Self::Errored(kind) if kind.is_final() => Self::sound(1.0, 0, None),
             other => other,
         }
     }
@@ -100,8 +106,8 @@ impl FromIterator<[Outcome; 2]> for Paired {
                 [Outcome::Errored(_), _] | [_, Outcome::Errored(_)] => paired.dropped += 1,
                 [Outcome::Pending, _] | [_, Outcome::Pending] => paired.pending += 1,
                 [
-                    Outcome::Sound { miss: a, cited_not_gold: a_others },
-                    Outcome::Sound { miss: b, cited_not_gold: b_others },
+                    Outcome::Sound { miss: a, cited_not_gold: a_others, .. },
+                    Outcome::Sound { miss: b, cited_not_gold: b_others, .. },
                 ] => {
                     paired.whole += 1;
                     for (side, (miss, others)) in [(a, a_others), (b, b_others)].iter().enumerate()

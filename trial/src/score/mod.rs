@@ -18,7 +18,6 @@ pub use grid::{Grid, Outcome, Paired};
 pub(crate) use places::Places;
 pub use places::{MAX_LANES, STEM_BASELINE, ShapeError, Slot};
 pub use review::Review;
-pub use scorer::Scores;
-pub(crate) use scorer::{Judged, Scorer};
+pub(crate) use scorer::Scorer;
 pub use summary::{EvidenceSummary, Summary};
 pub use verdict::{CITABLE_GATE, Conclusion, Direction, Gate, INCORRECT_GATE, TARGET, Verdict};

@@ -1,6 +1,6 @@
 //! Takes a trial's records one by one, and gives its summary.
 
-use stats::mean;
+use stats::{mean, real};
 
 use super::{
     ArmSummary, Citable, Contrast, Estimate, EvidenceSummary, Grid, Measures, Outcome, Places,
@@ -8,16 +8,8 @@ use super::{
 };
 use crate::{
     FailureKind, Figure, Kind, Observed,
-    reply::ReplyState,
     report::{Change, Header, RawLane, RawPairEvidence, UnrecordedAttempt},
 };
-
-/// All that is derived from a trial's records.
-#[derive(Clone, Debug)]
-pub struct Scores {
-    pub summary: Summary,
-    pub grid: Grid,
-}
 
 /// Keeps 16 bytes for each lane.
 pub(crate) struct Scorer<'h> {
@@ -29,13 +21,6 @@ pub(crate) struct Scorer<'h> {
     evidence: Option<EvidenceSummary>,
 }
 
-/// What the summary needs of a lane's derived fields.
-#[derive(Clone, Copy)]
-pub(crate) struct Judged {
-    pub outcome: Outcome,
-    pub reply_state: Option<ReplyState>,
-}
-
 impl RawLane {
     /// Why the lane is errored, if it is.
     pub fn failure(&self, kind: Kind) -> Option<FailureKind> {
@@ -44,20 +29,22 @@ impl RawLane {
         self.error_kind.or((self.error.is_some() || exited).then_some(FailureKind::Agent))
     }
 
-    pub(crate) fn judge<'h>(&self, kind: Kind, change: &'h Change) -> (Judged, Option<Review<'h>>) {
+    pub(crate) fn judge<'h>(
+        &self,
+        kind: Kind,
+        change: &'h Change,
+    ) -> (Outcome, Option<Review<'h>>) {
         let review = (kind == Kind::Review).then(|| Review::of(change, &self.reply));
         let outcome = match (self.failure(kind), &review, &self.score) {
             (Some(failure), ..) => Outcome::Errored(failure),
-            (None, Some(review), _) => sound(review.miss.0, review.cited_not_gold),
-            (None, None, Some(score)) => sound((!score.passed()).into(), 0),
+            (None, Some(review), _) => {
+                Outcome::sound(review.miss.0, review.cited_not_gold, Some(review.reply.state))
+            }
+            (None, None, Some(score)) => Outcome::sound((!score.passed()).into(), 0, None),
             (None, None, None) => Outcome::Pending,
         };
-        (Judged { outcome, reply_state: review.as_ref().map(|review| review.reply.state) }, review)
+        (outcome, review)
     }
-}
-
-fn sound(miss: f64, cited_not_gold: usize) -> Outcome {
-    Outcome::Sound { miss, cited_not_gold: cited_not_gold.try_into().unwrap_or(u32::MAX) }
 }
 
 impl Change {
@@ -85,9 +72,9 @@ impl<'h> Scorer<'h> {
         lanes.iter().map(next).collect()
     }
 
-    pub fn lane(&mut self, slot: Slot, lane: &RawLane, judged: Judged) {
-        self.grid.set(slot, judged.outcome);
-        self.arms[slot.arm].add(lane, judged);
+    pub fn lane(&mut self, slot: Slot, lane: &RawLane, outcome: Outcome) {
+        self.grid.set(slot, outcome);
+        self.arms[slot.arm].add(lane, outcome);
     }
 
     pub fn pair_evidence(&mut self, pair: &RawPairEvidence) -> Result<(), ShapeError> {
@@ -103,7 +90,10 @@ impl<'h> Scorer<'h> {
         Ok(())
     }
 
-    pub fn finish(mut self, unrecorded: &[UnrecordedAttempt]) -> Result<Scores, ShapeError> {
+    pub fn finish(
+        mut self,
+        unrecorded: &[UnrecordedAttempt],
+    ) -> Result<(Summary, Grid), ShapeError> {
         for spent in unrecorded {
             self.arms[self.places.arm(&spent.arm)?].usage.add(&spent.attempt);
         }
@@ -140,7 +130,7 @@ impl<'h> Scorer<'h> {
             usage: self.arms.iter().map(|arm| arm.usage).sum(),
             by_arm: header.arms.iter().cloned().zip(self.arms).collect(),
         };
-        Ok(Scores { summary, grid: self.grid })
+        Ok((summary, self.grid))
     }
 
     fn against_reference(&self) -> Vec<Contrast> {
@@ -165,26 +155,23 @@ impl<'h> Scorer<'h> {
     /// Contrasts each arm with the stem baseline, and sets that beside the arms in `contrasts`.
     fn add_stem_baseline(&mut self, contrasts: &mut [Contrast]) {
         let (header, grid) = (self.header, &self.grid);
-        let guess = |change: &Change| {
-            let found = change.find(&change.stem_baseline);
-            sound(found.miss, found.others)
-        };
-        let guesses = &header.changes.iter().map(guess).collect::<Vec<_>>();
+        let guesses: Vec<_> = header.changes.iter().map(|c| c.find(&c.stem_baseline)).collect();
+        let guess = &|c: usize| Outcome::sound(guesses[c].miss, guesses[c].others, None);
         let sides = |arm: usize| Sides {
             names: [STEM_BASELINE, header.arms[arm].as_str()],
-            paired: Box::new(move |c| {
-                grid.lanes(c, arm).iter().map(|&l| [guesses[c], l]).collect()
-            }),
+            paired: Box::new(move |c| grid.lanes(c, arm).iter().map(|&l| [guess(c), l]).collect()),
         };
         let family: Vec<_> = (0..header.arms.len()).map(sides).collect();
         for (arm, contrast) in self.arms.iter_mut().zip(Contrast::family(header, &family)) {
             arm.stem_baseline = Some(contrast);
         }
         for (arm, contrast) in (1..).zip(contrasts) {
-            if let Measures::Review { mean_miss, .. } = &mut contrast.measures {
-                let scored = (0..guesses.len()).filter(|&c| grid.paired(c, arm).whole > 0);
-                let miss = mean(scored.filter_map(|c| guesses[c].miss()));
+            if let Measures::Review { mean_miss, cited_not_gold, .. } = &mut contrast.measures {
+                let scored = || (0..guesses.len()).filter(|&c| grid.paired(c, arm).whole > 0);
+                let miss = mean(scored().map(|c| guesses[c].miss));
+                let others = mean(scored().map(|c| real(guesses[c].others)));
                 mean_miss.insert(STEM_BASELINE.into(), Observed(miss.map(Figure)));
+                cited_not_gold.insert(STEM_BASELINE.into(), Observed(others.map(Figure)));
             }
         }
     }

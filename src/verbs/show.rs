@@ -1,0 +1,61 @@
+//! `cem-trial show`: a report on one screen.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use views::{Document, Run, Terminal};
+
+use crate::{
+    exit::{Exit, Failure, Refuse},
+    output,
+};
+
+/// Show what a trial found, how sure it is, and what it cost.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The report to show.
+    report: PathBuf,
+    /// Show one change, down to its lanes. The start of its id or commit will do.
+    #[arg(long, value_name = "ID")]
+    change: Option<String>,
+    /// With --change, add every patch, reply and check's output, whole.
+    #[arg(long, requires = "change")]
+    full: bool,
+    /// How to set the text.
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit 1 on this result, or when the report is invalid.
+    #[arg(long, value_enum, value_name = "RESULT")]
+    fail_on: Option<FailOn>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// For a terminal.
+    Text,
+    /// For a pull request.
+    Markdown,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOn {
+    /// An arm is shown to be worse than the reference.
+    Worse,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Failure> {
+    let run = Run::open(&args.report).or_refuse()?;
+    let document = match &args.change {
+        Some(id) => Document::of_change(&run, run.find_change(id).or_refuse()?, args.full),
+        None => Document::of_run(&run),
+    };
+    output::print(&match args.format {
+        Format::Text => Terminal::stdout().render(&document),
+        Format::Markdown => document.markdown(),
+    })?;
+    let summary = &run.scores.summary;
+    match args.fail_on.and_then(|FailOn::Worse| views::invalid(summary).or(views::worse(summary))) {
+        Some(why) => Err(anyhow::Error::msg(why).into()),
+        None => Ok(Exit::Done),
+    }
+}

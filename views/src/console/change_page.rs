@@ -1,0 +1,98 @@
+//! The page of one change: the question, the answer, and the arms side by side.
+
+use maud::{Markup, html};
+
+use super::{
+    layout::{badge, card, marks, table_card},
+    page::Page,
+    run_page::evidence_table,
+    transcript,
+};
+use crate::{
+    model::{Cell, LaneView, Side},
+    words::{count, short},
+};
+
+const LANES_PER_PAGE: usize = 12;
+const MOST_CITATIONS: usize = 40;
+
+pub(super) fn body(page: &Page, place: usize) -> Markup {
+    let (run, header) = (page.run, page.run.header());
+    let change = &header.changes[place];
+    let size = (header.repeats as usize, (LANES_PER_PAGE / header.arms.len()).max(1));
+    let (repeats, pager) = page.window("repeats", size, |query| &mut query.from);
+    let as_text =
+        |repeat| page.served().map(|run| format!("{run}/changes/{place}/text?from={repeat}"));
+    let neighbour =
+        |other: Option<usize>| page.change_link(other.filter(|c| *c < header.changes.len())?);
+    let (answer, paths) = run.answer(place);
+    html! {
+        header.top {
+            div {
+                h1 { (Cell::from(change.subject.as_deref().unwrap_or(change.id.as_str()))) }
+                p.muted {
+                    code { (Cell::from(change.id.as_str())) } " · commit " code { (short(change.commit)) }
+                    " on " code { (short(change.base_commit)) }
+                }
+            }
+            nav.pager aria-label="Other changes" {
+                @if let Some(link) = neighbour(place.checked_sub(1)) { a href=(link) { "Previous change" } }
+                @if let Some(link) = neighbour(Some(place + 1)) { a href=(link) { "Next change" } }
+            }
+        }
+        (marks(&run.overview.marks))
+        div.columns {
+            div.stack {
+                (card(answer, &html! { ul.paths { @for path in paths { li { code { (path) } } } } }))
+                (table_card("On this change", &run.change_table(place)))
+            }
+            div.stack {
+                @for text in run.question(place) {
+                    (card(text.title.text(), &page.text(text.text, text.diff, as_text(0).as_deref())))
+                }
+            }
+        }
+        @for repeat in repeats {
+            @let (pair, whole) = (run.pair(place, repeat), as_text(repeat));
+            h2.repeat id=[page.served().map(|_| format!("repeat-{}", repeat + 1))] { "Repeat " (repeat + 1) }
+            div.lanes { @for view in &pair.lanes { (lane(page, view, whole.as_deref())) } }
+            @if !pair.sides.is_empty() {
+                (card("Pair evidence", &html! {
+                    (evidence_table(page, &pair.sides))
+                    @for output in pair.sides.iter().flat_map(Side::outputs) {
+                        (page.excerpt(&output, whole.as_deref()))
+                    }
+                }))
+            }
+        }
+        (pager)
+    }
+}
+
+fn lane(page: &Page, lane: &LaneView, whole: Option<&str>) -> Markup {
+    let shown = lane.citations.iter().take(MOST_CITATIONS).take_while(|_| page.has_room());
+    let citations: Vec<Markup> = shown
+        .map(|[hit, path, said]| {
+            page.spend(html! { li { (badge(hit)) div { code { (path) } " " small { (said) } } } })
+        })
+        .collect();
+    let left_out = lane.citations.len() - citations.len();
+    html! {
+        article.card.lane {
+            header { h3 { (lane.arm) } (badge(&lane.status)) }
+            @for note in &lane.notes { p.note { (note) } }
+            @if !citations.is_empty() { ul.citations { @for item in citations { (item) } } }
+            @if left_out > 0 {
+                p.note { a href=[whole] { "And " (count(left_out, "more citation")) } }
+            }
+            @for excerpt in &lane.excerpts { (page.excerpt(excerpt, whole)) }
+            @if let Some(digest) = lane.transcript {
+                @if let Some(run) = page.served() {
+                    a.more href={ (run) "/transcripts/" (digest) } { "Transcript" }
+                } @else {
+                    details { summary { "Transcript" } (transcript::entries(page, digest)) }
+                }
+            }
+        }
+    }
+}

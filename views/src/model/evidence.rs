@@ -1,0 +1,105 @@
+//! Pair evidence in words: one arm's new tests within one pair.
+
+use std::ops::RangeBounds;
+
+use trial::{
+    ArmName,
+    report::{Check, RawPairEvidence, RawSide},
+    score::{self, Finding},
+};
+
+use super::{Cell, Excerpt, Run, Tone};
+
+/// One arm's side of an entry of pair evidence.
+#[derive(Clone, Copy, Debug)]
+pub struct Side<'a> {
+    pub change: usize,
+    pub pair: &'a RawPairEvidence,
+    arm: &'a ArmName,
+    raw: &'a RawSide,
+}
+
+impl Run {
+    /// The sides within these places of a change and a repeat.
+    pub(crate) fn sides(
+        &self,
+        places: impl RangeBounds<(usize, usize)>,
+    ) -> impl Iterator<Item = Side<'_>> {
+        self.evidence(places).flat_map(|((change, _), pair)| {
+            pair.sides.iter().map(move |(arm, raw)| Side { change, pair, arm, raw })
+        })
+    }
+}
+
+impl<'a> Side<'a> {
+    pub const HEADINGS: [&'static str; 6] =
+        ["Pair", "Arm", "New tests", "On the base", "On the other Arm", "On its own"];
+
+    pub fn has_findings(&self) -> bool {
+        self.raw.findings().next().is_some()
+    }
+
+    /// A line for each finding.
+    pub fn lines(self) -> impl Iterator<Item = Cell> {
+        self.raw.findings().map(move |finding| {
+            let other = self.other();
+            let found = match finding {
+                Finding::Disagreement => format!("fail on the result of {other}: disagreement"),
+                Finding::PassesOnBase => "pass on the base".into(),
+                Finding::FailsOnOwn => "fail on their own arm".into(),
+                Finding::BaseUnfinished => "did not finish on the base".into(),
+                Finding::CrossUnfinished => format!("did not finish on the result of {other}"),
+                Finding::OwnUnfinished => "did not finish on their own arm".into(),
+                Finding::Error => {
+                    format!("met an error: {}", self.raw.error.as_deref().unwrap_or(""))
+                }
+            };
+            format!("Pair {} · {} tests {found} ({})", self.name(), self.arm, self.files()).into()
+        })
+    }
+
+    /// A cell for each of `HEADINGS`. `name_other` is for trials of more than two arms.
+    pub fn cells(&self, name_other: bool) -> [Cell; 6] {
+        let run = |checks: &[Check], passes: Cell, fails: Cell| match score::Run::of(checks) {
+            score::Run::Passes => passes,
+            score::Run::Fails => fails,
+            score::Run::Unfinished => Tone::Warn.cell("Did not finish"),
+            score::Run::NotRun => match &self.raw.error {
+                Some(error) => Tone::Warn.cell(format!("Unavailable: {error}")),
+                None => Tone::Muted.cell("–"),
+            },
+        };
+        let other = if name_other { format!(" (with {})", self.other()) } else { String::new() };
+        [
+            self.name().into(),
+            format!("{}{other}", self.arm).into(),
+            self.files().into(),
+            run(&self.raw.base, Tone::Warn.cell("Passes"), "Fails".into()),
+            run(&self.raw.cross, "Passes".into(), Tone::Bad.cell("Fails: disagreement")),
+            run(&self.raw.own, "Passes".into(), Tone::Bad.cell("Fails")),
+        ]
+    }
+
+    /// The output of each check.
+    pub fn outputs(&self) -> Vec<Excerpt<'a>> {
+        let RawSide { base, cross, own, .. } = self.raw;
+        let runs = [("the base", base), (self.other(), cross), ("their own arm", own)];
+        let outputs = runs.into_iter().flat_map(|(on, checks)| {
+            let title = format!("{} tests on {on}", self.arm);
+            checks.iter().map(move |check| Excerpt { open: false, ..Excerpt::check(&title, check) })
+        });
+        outputs.collect()
+    }
+
+    fn name(&self) -> String {
+        format!("{} #{}", self.pair.id, self.pair.repeat)
+    }
+
+    fn other(&self) -> &'a str {
+        self.pair.sides.keys().find(|arm| *arm != self.arm).map_or("the other arm", ArmName::as_str)
+    }
+
+    fn files(&self) -> String {
+        if self.raw.test_files.is_empty() { "None".into() } else { self.raw.test_files.join(", ") }
+    }
+}

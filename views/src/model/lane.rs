@@ -1,0 +1,201 @@
+//! The lanes of one pair, side by side.
+
+use trial::{
+    Digest, Figure, Kind, Usage,
+    reply::{self, Citation, ReplyState},
+    report::{Change, Check, RawLane},
+    score::{Outcome, Slot},
+};
+
+use super::{Cell, Run, Side, Tone, overview::spend};
+use crate::words::{UNMEASURED, count, decimal};
+
+/// One change and one repeat, across the arms.
+#[derive(Clone, Debug)]
+pub struct PairView<'a> {
+    pub lanes: Vec<LaneView<'a>>,
+    pub sides: Vec<Side<'a>>,
+}
+
+/// What one lane did.
+#[derive(Clone, Debug, Default)]
+pub struct LaneView<'a> {
+    pub arm: Cell,
+    pub status: Cell,
+    /// Its spend, then anything unusual.
+    pub notes: Vec<Cell>,
+    /// "hit" or "miss", the place cited, and what was said of it.
+    pub citations: Vec<[Cell; 3]>,
+    pub excerpts: Vec<Excerpt<'a>>,
+    pub transcript: Option<Digest>,
+}
+
+/// A text of any length, as it was recorded.
+#[derive(Clone, Debug)]
+pub struct Excerpt<'a> {
+    pub title: Cell,
+    pub text: &'a str,
+    /// A diff is read from its start, and any other text from its end.
+    pub diff: bool,
+    /// Whether it explains something that went wrong.
+    pub open: bool,
+}
+
+impl<'a> Excerpt<'a> {
+    fn new(title: &str, text: &'a str, open: bool) -> Self {
+        Self { title: title.into(), text, diff: false, open }
+    }
+
+    fn diff(title: &str, text: &'a str) -> Self {
+        Self { diff: true, ..Self::new(title, text, false) }
+    }
+
+    pub(super) fn check(title: &str, check: &'a Check) -> Self {
+        let ended = match check.exit_code {
+            _ if check.timed_out => "timed out".into(),
+            Some(0) => "passed".into(),
+            Some(code) => format!("failed with exit {code}"),
+            None => "did not run".into(),
+        };
+        let command =
+            check.command.as_ref().map_or(String::new(), |c| format!(": {}", c.join(" ")));
+        Self::new(
+            &format!("{title}, {ended}{command}"),
+            &check.output,
+            check.decided() != Some(true),
+        )
+    }
+}
+
+impl Run {
+    /// What the agent was given, and in an implementation trial the true fix.
+    pub(crate) fn question(&self, change: usize) -> Vec<Excerpt<'_>> {
+        let change = &self.header().changes[change];
+        let title = if self.header().kind == Kind::Review { "Patch" } else { "True fix" };
+        let task = change.statement.as_deref().map(|text| Excerpt::new("Task", text, true));
+        task.into_iter().chain(change.patch.as_deref().map(|p| Excerpt::diff(title, p))).collect()
+    }
+
+    /// What the answer is called, and its paths.
+    pub(crate) fn answer(&self, change: usize) -> (&'static str, Vec<Cell>) {
+        let Change { gold, stem_baseline, .. } = &self.header().changes[change];
+        let review = self.header().kind == Kind::Review;
+        let path = |path: &String| {
+            let guessed = review && stem_baseline.contains(path);
+            Cell::from(format!(
+                "{path}{}",
+                if guessed { " (stem baseline guesses it)" } else { "" }
+            ))
+        };
+        (if review { "Gold" } else { "Hidden tests" }, gold.iter().map(path).collect())
+    }
+
+    pub(crate) fn pair(&self, change: usize, repeat: usize) -> PairView<'_> {
+        let lane = |arm| self.lane_view(Slot { change, arm, repeat });
+        PairView {
+            lanes: (0..self.header().arms.len()).map(lane).collect(),
+            sides: self.sides((change, repeat)..=(change, repeat)).collect(),
+        }
+    }
+
+    fn lane_view(&self, slot: Slot) -> LaneView<'_> {
+        let header = self.header();
+        let arm = header.arms[slot.arm].as_str().into();
+        let Some(lane) = self.lane(slot) else {
+            return LaneView { arm, status: Tone::Muted.cell("not run"), ..LaneView::default() };
+        };
+        let outcome = self.outcome(slot);
+        let status = match (outcome, header.kind) {
+            (Outcome::Pending, _) => Tone::Muted.cell("not graded"),
+            (Outcome::Errored(kind), _) => Tone::Warn.cell(format!("errored: {kind}")),
+            (Outcome::Sound { miss: 0.0, .. }, Kind::Implement) => Tone::Good.cell("passed"),
+            (Outcome::Sound { .. }, Kind::Implement) => Tone::Bad.cell("failed"),
+            (Outcome::Sound { miss, .. }, Kind::Review) => {
+                let tone = if miss == 0.0 { Tone::Good } else { Tone::Plain };
+                tone.cell(format!("miss {}", decimal(Figure(miss))))
+            }
+        };
+        let mut view = LaneView {
+            arm,
+            status,
+            notes: notes(lane),
+            transcript: lane.transcript,
+            ..LaneView::default()
+        };
+
+        let mut unreadable = false;
+        if let Outcome::Sound { reply_state: Some(state), .. } = outcome {
+            let cited = |citation| cited(&header.changes[slot.change], citation);
+            view.citations = reply::parse(&lane.reply).citations.into_iter().map(cited).collect();
+            unreadable = state != ReplyState::Present;
+            if unreadable {
+                let note = format!("Its block is {}, so it cited nothing.", state.as_str());
+                view.notes.push(Tone::Warn.cell(note));
+            }
+        }
+        let texts = [
+            lane.stderr.as_deref().map(|text| Excerpt::new("Stderr", text, true)),
+            Some(Excerpt::new("Reply", &lane.reply, unreadable)),
+            lane.patch.as_deref().map(|text| Excerpt::diff("Result", text)),
+        ];
+        let checks = lane.score.iter().flat_map(|score| &score.checks);
+        view.excerpts = (texts.into_iter().flatten().filter(|excerpt| !excerpt.text.is_empty()))
+            .chain(checks.map(|check| Excerpt::check("Check", check)))
+            .collect();
+        view
+    }
+}
+
+fn cited(change: &Change, citation: Citation) -> [Cell; 3] {
+    let Citation { hunk, path, lines, relation, confidence } = citation;
+    let hit = if change.is_gold(&path) { Tone::Good.cell("hit") } else { Tone::Muted.cell("miss") };
+    let said = [("hunk ", hunk), ("lines ", lines), ("", relation), ("", confidence)];
+    let said = said.iter().filter(|(_, text)| !text.is_empty()).map(|(a, b)| format!("{a}{b}"));
+    [hit, path.into(), Tone::Muted.cell(said.collect::<Vec<_>>().join(", "))]
+}
+
+fn notes(lane: &RawLane) -> Vec<Cell> {
+    let [tokens, cost, time] = spend(&Usage::of(lane)).map(|(_, x)| (x != UNMEASURED).then_some(x));
+    let facts = [
+        time,
+        tokens.map(|tokens| format!("{tokens} tokens")),
+        cost,
+        lane.tool_calls.0.map(|calls| format!("{calls} tool calls")),
+        (lane.attempts.len() > 1).then(|| count(lane.attempts.len(), "attempt")),
+        lane.worker.0.as_ref().map(|worker| format!("on {worker}")),
+        lane.reused_from.map(|_| "reused".into()),
+    ];
+    let listed = |what: &str, items: &[String]| {
+        (!items.is_empty()).then(|| format!("{what}: {}", items.join(", ")))
+    };
+    let cem = lane.cem.as_ref();
+    [
+        (Tone::Muted, Some(facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))),
+        (Tone::Bad, lane.leak.then(|| "Leak: it holds the withheld commit's id.".into())),
+        (Tone::Warn, lane.error.clone()),
+        (
+            Tone::Warn,
+            lane.stopped_by.map(|limit| format!("Stopped by {limit}; graded as it stood.")),
+        ),
+        (Tone::Warn, lane.reply_truncated.then(|| "The reply was cut to its limit.".into())),
+        (Tone::Warn, listed("Refused hosts", &lane.refused_hosts)),
+        (
+            Tone::Warn,
+            lane.score.as_ref().and_then(|s| listed("Protected files put back", &s.restored)),
+        ),
+        (
+            Tone::Muted,
+            lane.patch.as_ref().filter(|p| p.is_empty()).map(|_| "It changed nothing.".into()),
+        ),
+        (Tone::Muted, cem.map(|c| format!("The map accepted {} of {}.", c.accepted, c.cited))),
+        (Tone::Muted, cem.and_then(|cem| listed("Refusals", &cem.refusals))),
+        (
+            Tone::Bad,
+            cem.filter(|c| c.verify_ok.0 == Some(false))
+                .map(|_| "The map failed to verify.".into()),
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(tone, text)| Some(tone.cell(text.filter(|text| !text.is_empty())?)))
+    .collect()
+}

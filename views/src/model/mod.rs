@@ -1,0 +1,16 @@
+//! What the views say about a report, in words and tables. It computes no statistic.
+
+mod evidence;
+mod lane;
+mod overview;
+mod run;
+mod setup;
+mod table;
+mod verdict;
+
+pub use evidence::Side;
+pub use lane::{Excerpt, LaneView};
+pub use overview::{Comparison, Mark, Overview};
+pub use run::{ChangeRow, OpenError, Run, UnknownChange, open_report};
+pub use table::{Cell, Table, Tone};
+pub use verdict::Verdict;

@@ -1,0 +1,103 @@
+//! A plan in words.
+
+use trial::{
+    Figure, Kind,
+    plan::{Design, Plan},
+};
+
+use crate::{
+    document::{Block, Document},
+    model::{Cell, Run, Table, Tone},
+    words::{count, decimal, dollars, or_unmeasured, percent, rough, signed},
+};
+
+impl Document {
+    pub fn of_plan(run: &Run, plan: &Plan) -> Self {
+        let (effect, power) = (percent(Figure(plan.goal.effect)), percent(Figure(plan.goal.power)));
+        let (misses, reference) = (misses(run.header().kind), &run.header().arms[0]);
+        let title = format!("To find {effect} fewer {misses} with {power} power");
+        let pilot = format!("from {}", count(plan.pilot_changes, "change"));
+        let mut document = Self::titled(title.into(), Tone::Muted.cell(pilot), &run.overview);
+
+        let between = decimal(plan.variance_between);
+        let variance = match plan.variance_within.0.map(decimal) {
+            Some(within) => format!(
+                "A pair's difference has variance {between} between changes and {within} within \
+                 one. Repeats shrink only the second."
+            ),
+            None => format!(
+                "A pair's difference has variance {between}. With no repeats in this report it \
+                 can't be split, so only one repeat is planned; run a pilot with --repeats 3."
+            ),
+        };
+        let goal = format!(
+            "That is Δ {} for {} against {reference}, whose rate of {misses} is {}.",
+            signed(plan.delta),
+            plan.arm,
+            decimal(plan.reference_miss),
+        );
+        document.add([goal, variance].map(|line| Block::Line(line.into())));
+        document.table(Table::of(plan.designs.iter().map(row)).with_figures().with_note(format!(
+            "Cheapest first. Hours are at {}.{}",
+            count(plan.goal.slots as usize, "slot"),
+            if plan.spend_understated {
+                " Some attempts reported no spend: expect more."
+            } else {
+                ""
+            },
+        )));
+
+        let available = plan.available_changes;
+        let advice = match plan.designs.iter().find(|design| design.fits) {
+            Some(design) => Block::Lead(
+                Tone::Good.cell(format!(
+                    "select --limit {}, run --repeats {}",
+                    design.changes, design.repeats
+                )),
+                format!("is the cheapest that fits the {available} changes available.").into(),
+            ),
+            None => Block::Lead(
+                Tone::Bad.cell("The population is too small"),
+                format!(
+                    "{}: its {available} available changes reach {} power at best.",
+                    if plan.variance_within.0.is_some() {
+                        "for any number of repeats"
+                    } else {
+                        "at one repeat"
+                    },
+                    percent(plan.best_power),
+                )
+                .into(),
+            ),
+        };
+        let roughness = format!(
+            "A variance from {} is {}: four times in five, the changes truly needed lie within \
+             Range.",
+            count(plan.pilot_changes, "change"),
+            if plan.pilot_changes < 30 { "a rough guess" } else { "an estimate" },
+        );
+        document.add([advice, Block::Line(roughness.into())]);
+        document
+    }
+}
+
+fn misses(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Review => "misses",
+        Kind::Implement => "failures",
+    }
+}
+
+fn row(design: &Design) -> Vec<(&'static str, Cell)> {
+    let [fewest, most] = design.changes_range.map(|end| or_unmeasured(end, |n| n.to_string()));
+    vec![
+        ("Changes × repeats", format!("{} × {}", design.changes, design.repeats).into()),
+        ("Lanes", design.lanes.to_string().into()),
+        ("Power", percent(design.power).into()),
+        ("Range", format!("{fewest} to {most}").into()),
+        ("Tokens", or_unmeasured(design.tokens, rough).into()),
+        ("Cost", or_unmeasured(design.cost_usd, dollars).into()),
+        ("Hours", or_unmeasured(design.hours, |hours| format!("{:.1}", hours.0)).into()),
+        ("Fits", if design.fits { "yes".into() } else { Tone::Warn.cell("no") }),
+    ]
+}
