@@ -75,7 +75,7 @@ impl Repository {
     /// objects by id.
     pub fn git(&self, verb: &'static str) -> Git {
         Git::new(verb)
-            .current_dir(self.0.front.path())
+            .current_dir(self.scratch())
             .git_dir(".")
             .env("GIT_OBJECT_DIRECTORY", self.objects_dir())
     }
@@ -126,7 +126,16 @@ impl Repository {
         Ok(found)
     }
 
-    pub(crate) fn objects_dir(&self) -> PathBuf {
+    /// A folder that lasts as long as this value, and in which [`Self::git`] runs.
+    pub(crate) fn scratch(&self) -> &Path {
+        self.0.front.path()
+    }
+
+    pub(crate) fn missing(&self, id: ObjectId) -> Error {
+        Error::MissingObject { path: self.0.path.clone(), id }
+    }
+
+    fn objects_dir(&self) -> PathBuf {
         self.0.common_dir.join("objects")
     }
 

@@ -60,7 +60,7 @@ pub struct Task {
     /// Gold files that the base lacks, so that a review can't cite them. They are not scored.
     #[serde(default, deserialize_with = "list")]
     pub gold_unreachable: Vec<String>,
-    /// How many hunks the source files have.
+    /// How many hunks the source files have; for a listed task, the whole fix.
     pub hunk_count: u32,
     /// The test paths that naming convention alone would guess.
     #[serde(deserialize_with = "list")]
@@ -96,7 +96,7 @@ pub enum ManifestError {
     #[error("it is over the {} MiB that a manifest may take; select fewer changes", MAX_BYTES >> 20)]
     TooLarge,
     #[error("it is not a manifest: {0}")]
-    Json(#[from] serde_json::Error),
+    Json(serde_json::Error),
     #[error("its profile is {0:?}, not {PROFILE:?}; name a tasks.json, or upgrade cem-trial")]
     Profile(String),
     #[error("it has no tasks")]
@@ -120,12 +120,12 @@ impl Manifest {
         }
         let json = json_of(bytes)?;
         // The profile comes first, since a newer one may differ in any other field.
-        if let Some(profile) = serde_json::from_slice::<Head>(json)?.profile
+        if let Some(profile) = serde_json::from_slice::<Head>(json).map_err(ManifestError::Json)?.profile
             && profile != PROFILE
         {
             return Err(ManifestError::Profile(profile));
         }
-        let manifest: Self = serde_json::from_slice(json)?;
+        let manifest: Self = serde_json::from_slice(json).map_err(ManifestError::Json)?;
         manifest.check_tasks()?;
         manifest.check_parameters()?;
         Ok(manifest)
@@ -142,7 +142,7 @@ impl Manifest {
         struct Name {
             commit: CommitId,
         }
-        let Names { tasks } = serde_json::from_slice(json_of(bytes)?)?;
+        let Names { tasks } = serde_json::from_slice(json_of(bytes)?).map_err(ManifestError::Json)?;
         if tasks.is_empty() {
             return Err(ManifestError::NoTasks);
         }

@@ -159,12 +159,6 @@ pub struct Bounds {
 #[error("write two whole numbers as A..B, such as 3..12, with A from 1 and B from A")]
 pub struct BoundsError;
 
-impl Bounds {
-    pub fn contains(self, count: usize) -> bool {
-        (self.min..=self.max).contains(&count)
-    }
-}
-
 impl FromStr for Bounds {
     type Err = BoundsError;
 

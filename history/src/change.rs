@@ -1,0 +1,113 @@
+//! A commit's files, sorted by what they are to a rule. Selection and the freeze check share it.
+
+use std::ops::ControlFlow;
+
+use gix::ObjectId;
+use trial::{
+    GlobError, Kind, Rule, RuleName,
+    rule::{FileKinds, Role},
+};
+
+use crate::{
+    Error,
+    objects::{Entry, Objects, Touched},
+};
+
+/// The files that a commit touches. Each list is sorted by path.
+#[derive(Debug, Default)]
+pub(crate) struct Change {
+    /// How many of them count.
+    pub counted: usize,
+    pub sources: Vec<Touched>,
+    pub gold: Vec<Touched>,
+    /// In a review, the gold that can't be cited at the base.
+    pub unreachable: Vec<Touched>,
+    /// In an implementation task, the rest of the test tree.
+    pub support: Vec<Touched>,
+}
+
+/// A rule, compiled for one kind of trial.
+#[derive(Clone)]
+pub(crate) struct Sorter {
+    pub kinds: FileKinds,
+    kind: Kind,
+    name: RuleName,
+}
+
+impl Sorter {
+    pub fn new(rule: &Rule, kind: Kind) -> Result<Self, GlobError> {
+        Ok(Self { kinds: rule.file_kinds()?, kind, name: rule.name })
+    }
+
+    /// The change from `base` to `commit`.
+    pub fn between_commits(
+        &self,
+        objects: &mut Objects,
+        [base, commit]: [ObjectId; 2],
+    ) -> Result<Change, Error> {
+        let trees = [objects.commit(base)?.tree, objects.commit(commit)?.tree];
+        self.between_trees(objects, trees, usize::MAX)
+    }
+
+    /// The change between two trees. It is cut short once more than `most` files have counted.
+    pub fn between_trees(
+        &self,
+        objects: &mut Objects,
+        trees: [ObjectId; 2],
+        most: usize,
+    ) -> Result<Change, Error> {
+        let mut change = Change::default();
+        objects.diff(trees, |file| {
+            self.place(file, &mut change);
+            if change.counted > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        let Change { sources, gold, unreachable, support, .. } = &mut change;
+        for files in [sources, gold, unreachable, support] {
+            files.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+        Ok(change)
+    }
+
+    fn place(&self, file: Touched, change: &mut Change) {
+        let kind = self.kinds.of(&file.path);
+        change.counted += usize::from(kind.counted);
+        let list = match (self.kind, kind.role) {
+            (Kind::Review, Role::Source) if is_modified(&file) => &mut change.sources,
+            (Kind::Review, Role::Gold) if self.is_citable(&file) => &mut change.gold,
+            (Kind::Review, Role::Gold) => &mut change.unreachable,
+            (Kind::Implement, Role::Source) => &mut change.sources,
+            (Kind::Implement, Role::Gold) if file.new.is_some_and(Entry::is_regular) => {
+                &mut change.gold
+            }
+            (Kind::Implement, Role::Gold | Role::Support) => &mut change.support,
+            _ => return,
+        };
+        list.push(file);
+    }
+
+    fn is_citable(&self, file: &Touched) -> bool {
+        match self.name {
+            RuleName::Auto => file.old.is_some_and(Entry::is_regular),
+            RuleName::V0 => is_modified(file) || file.new.is_none(),
+        }
+    }
+}
+
+/// Git's status `M`: present on both sides, and not turned into another type of file.
+fn is_modified(file: &Touched) -> bool {
+    file.old
+        .zip(file.new)
+        .is_some_and(|(old, new)| old.kind == new.kind || (old.is_regular() && new.is_regular()))
+}
+
+impl Change {
+    /// Whether a manifest can name each of its files.
+    pub fn paths_are_text(&self) -> bool {
+        let lists = [&self.sources, &self.gold, &self.unreachable, &self.support];
+        lists.into_iter().flatten().all(|file| str::from_utf8(&file.path).is_ok())
+    }
+}
+
+pub(crate) fn paths(files: &[Touched]) -> Vec<String> {
+    files.iter().map(|file| file.path.to_string()).collect()
+}

@@ -1,0 +1,186 @@
+//! Finds the tasks of an implementation trial, and offers them for validation round by round.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    num::NonZeroUsize,
+    path::Path,
+};
+
+use bstr::ByteSlice;
+use rayon::prelude::*;
+use trial::{Grading, Kind, Manifest, manifest::MAX_BYTES};
+
+use super::{
+    DEFAULT_LIMIT, Draft, Error, Request, Selection, Tally, output,
+    pool::{Candidate, Pool, count_hunks},
+    spread,
+    statement::{shows, statement},
+};
+use crate::{
+    Repository,
+    change::Sorter,
+    diff,
+    objects::{Objects, commit_id, object_id},
+};
+
+/// A task that the user names.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// Any revision that git knows.
+    pub revision: String,
+    /// Its statement. Without one, the commit message serves.
+    pub prompt: Option<String>,
+}
+
+/// A selection that waits for its tasks to be validated.
+///
+/// Call [`next_round`](Self::next_round) until it gives nothing, [`keep`](Self::keep) each draft
+/// that validates, and then [`finish`](Self::finish). The order in which a round's drafts are
+/// kept changes nothing.
+pub struct Mining {
+    repository: Repository,
+    sorter: Sorter,
+    header: Manifest,
+    pool: Pool,
+    limit: usize,
+    untried: BTreeSet<usize>,
+    /// The pool's indexes of the drafts that are out and not kept.
+    open: Vec<usize>,
+    kept: BTreeMap<usize, Draft>,
+}
+
+impl Mining {
+    /// Mines the history, or takes the `listed` changes if there are any.
+    pub fn start(
+        repository: &Repository,
+        request: &Request,
+        mut grading: Grading,
+        listed: &[Listed],
+    ) -> Result<Self, Error> {
+        let mut request = request.clone();
+        let sorter = Sorter::new(&request.rule, Kind::Implement).map_err(Error::Glob)?;
+        let (pool, default_limit) = if listed.is_empty() {
+            (Pool::mine(repository, &request, &sorter, None)?, DEFAULT_LIMIT)
+        } else {
+            (request.rule.listed, request.since) = (true, None);
+            let pool = pool_of(listed, repository, &request, &sorter)?;
+            let all = pool.candidates.len();
+            (pool, all)
+        };
+        // Otherwise a result could pass by editing a test that the change leaves alone.
+        grading.protect.extend(request.rule.gold.iter().chain(&request.rule.support).cloned());
+        let limit = request.limit.map_or(default_limit, NonZeroUsize::get);
+        Ok(Self {
+            repository: repository.clone(),
+            sorter,
+            header: Manifest { grading: Some(grading), ..request.header(Kind::Implement) },
+            limit,
+            untried: (0..pool.candidates.len()).collect(),
+            open: spread(pool.candidates.len(), limit).collect(),
+            kept: BTreeMap::new(),
+            pool,
+        })
+    }
+
+    /// The grading as the manifest will freeze it: validate with this one.
+    pub fn grading(&self) -> &Grading {
+        self.header.grading.as_ref().expect("`start` sets it")
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.pool.tally
+    }
+
+    /// Refuses now, before validation takes minutes, a folder that holds a manifest which was
+    /// selected with other flags.
+    pub fn check_output(&self, folder: &Path) -> Result<(), Error> {
+        output::check_header(folder, &self.header)
+    }
+
+    /// The next drafts to validate: at first an even spread, and then for each draft that was not
+    /// kept the next untried candidate.
+    pub fn next_round(&mut self) -> Result<Vec<Draft>, Error> {
+        loop {
+            let untried = &mut self.untried;
+            self.open.retain_mut(|index| {
+                let next = untried.range(*index..).next().or(untried.first()).copied();
+                *index = next.unwrap_or(*index);
+                untried.remove(index)
+            });
+            let drafts = self.drafts()?;
+            if !drafts.is_empty() || self.open.is_empty() {
+                return Ok(drafts);
+            }
+        }
+    }
+
+    /// Keeps a draft of the current round.
+    pub fn keep(&mut self, draft: Draft) {
+        let is_drafted =
+            |&index: &usize| commit_id(self.pool.candidates[index].commit) == draft.task.commit;
+        let at = self.open.iter().position(is_drafted).expect("the draft is of this round");
+        self.kept.insert(self.open.remove(at), draft);
+    }
+
+    /// The selection of the drafts that were kept, in the order of the candidates.
+    pub fn finish(self) -> Result<Selection, Error> {
+        if self.kept.is_empty() {
+            return Err(Error::NoneValid(self.pool.candidates.len() - self.untried.len()));
+        }
+        Ok(Selection::new(self.header, self.kept.into_values(), &self.pool, self.limit))
+    }
+
+    fn drafts(&self) -> Result<Vec<Draft>, Error> {
+        let changes = self.pool.changes(&self.repository, &self.sorter, &self.open)?;
+        let gold: Vec<_> = changes.iter().map(|change| &change.gold[..]).collect();
+        let spans = diff::spans(&self.repository, &gold)?;
+        let drafts =
+            (&self.open, &changes, spans).into_par_iter().map(|(&index, change, spans)| {
+                let candidate = &self.pool.candidates[index];
+                let tests = change.gold.iter().chain(&change.support);
+                let fix =
+                    diff::all_but(&self.repository, [candidate.base, candidate.commit], tests)?;
+                Ok(Draft::new(index, candidate, change, &self.sorter, spans, fix))
+            });
+        let mut drafts: Vec<_> = drafts.collect::<Result<_, Error>>()?;
+        // No lane could return a result of that size.
+        drafts.retain(|draft| draft.patch.len() <= MAX_BYTES);
+        Ok(drafts)
+    }
+}
+
+fn pool_of(
+    listed: &[Listed],
+    repository: &Repository,
+    request: &Request,
+    sorter: &Sorter,
+) -> Result<Pool, Error> {
+    let mut objects = Objects::new(repository);
+    let (mut candidates, mut seen) = (Vec::new(), HashSet::new());
+    for Listed { revision, prompt } in listed {
+        let unfit = |reason| Error::Listed { revision: revision.clone(), reason };
+        let require = |holds: bool, reason| holds.then_some(()).ok_or_else(|| unfit(reason));
+        let commit = object_id(repository.resolve(revision)?);
+        require(seen.insert(commit), "it is listed twice")?;
+        let [base] = objects.commit(commit)?.parents[..] else {
+            return Err(unfit("it is a merge, or has no parent in this clone"));
+        };
+        let change = sorter.between_commits(&mut objects, [base, commit])?;
+        require(!change.gold.is_empty(), "it adds or modifies no test file; see --gold")?;
+        require(change.paths_are_text(), "one of its paths is not UTF-8")?;
+        let tests = change.gold.iter().chain(&change.support);
+        let fix = diff::all_but(repository, [base, commit], tests)?;
+        require(!fix.is_empty(), "it changes nothing but tests")?;
+        let statement = match prompt {
+            Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().into(),
+            None => statement(&objects.message(commit)?.to_str_lossy(), commit),
+        };
+        require(!statement.is_empty(), "its statement is empty; give it a prompt")?;
+        require(!shows(&statement, commit), "its prompt shows the commit's id; take that out")?;
+        let hunks = count_hunks(&fix);
+        candidates.push(Candidate { commit, base, hunks, statement: Some(statement) });
+    }
+    let mut tally = Tally::default();
+    tally.commits = listed.len();
+    Pool::less_excluded(candidates, tally, request)
+}
