@@ -44,7 +44,7 @@ pub enum Error {
     #[error("cannot use {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
     #[error(transparent)]
-    Git(#[from] GitError),
+    Git(GitError),
 }
 
 impl Error {
@@ -69,6 +69,17 @@ impl Error {
         {
             Some(error) => Self::io(path, io::Error::new(error.kind(), error.to_string())),
             None => Self::damaged(cause),
+        }
+    }
+
+    /// Git runs in the C locale, so its words for a full disk are known.
+    pub(crate) fn git(path: &Path, cause: GitError) -> Self {
+        let words = ["No space left on device", "Out of diskspace", "Disk quota exceeded"];
+        match &cause {
+            GitError::Failed { stderr, .. } if words.iter().any(|it| stderr.contains(it)) => {
+                Self::DiskFull(path.to_owned())
+            }
+            _ => Self::Git(cause),
         }
     }
 

@@ -132,9 +132,17 @@ impl<W: Write> Cut<'_, W> {
         }
         for (position, stored) in chain.into_iter().rev() {
             let offset = self.offset;
-            let depth = match stored {
-                Some(stored) => self.copy(&stored)?,
-                None => self.encode(position)?,
+            // A history keeps a file's newest version whole, but the worker holds an older one.
+            let base = match &stored {
+                Some(Stored { base: Some(_), .. }) => None,
+                Some(_) => self.base_for(position).filter(|(_, written)| written.is_none()),
+                None => self.base_for(position),
+            };
+            let delta = base.map(|base| self.write_delta(position, base)).transpose()?.flatten();
+            let depth = match (delta, stored) {
+                (Some(depth), _) => depth,
+                (None, Some(stored)) => self.copy(&stored)?,
+                (None, None) => self.write_whole(position).map(|()| 0)?,
             };
             self.written[position] = Some(Written { offset, depth });
         }
@@ -150,29 +158,34 @@ impl<W: Write> Cut<'_, W> {
         Ok(base.map_or(0, |base| base.depth + 1))
     }
 
-    /// Compresses an object afresh, as a delta where that pays. Returns the entry's depth.
-    fn encode(&mut self, position: usize) -> Result<u32, Failure> {
+    /// Writes an object as a new delta, where that pays. Returns the entry's depth.
+    fn write_delta(
+        &mut self,
+        position: usize,
+        (base_id, written): (ObjectId, Option<Written>),
+    ) -> Result<Option<u32>, Failure> {
         let (mut buffer, mut base_buffer) = (Vec::new(), Vec::new());
-        let object = self.odb.find(&self.objects[position].id, &mut buffer)?;
-        if let Some((base_id, written)) = self.base_for(position) {
-            let base = self.odb.find(&base_id, &mut base_buffer)?.data;
-            if let Some(delta) = delta::encode(base, object.data) {
-                let header = written.map_or(Header::RefDelta { base_id }, |it| self.delta_on(it));
-                if written.is_none() {
-                    self.borrowed.insert(base_id, base.len() as u64);
-                }
-                self.deflate(header, &delta)?;
-                return Ok(written.map_or(1, |base| base.depth + 1));
-            }
+        let object = self.odb.find(&self.objects[position].id, &mut buffer)?.data;
+        let base = self.odb.find(&base_id, &mut base_buffer)?.data;
+        let Some(delta) = delta::encode(base, object) else { return Ok(None) };
+        if written.is_none() {
+            self.borrowed.insert(base_id, base.len() as u64);
         }
+        let header = written.map_or(Header::RefDelta { base_id }, |base| self.delta_on(base));
+        self.deflate(header, &delta)?;
+        Ok(Some(written.map_or(1, |base| base.depth + 1)))
+    }
+
+    fn write_whole(&mut self, position: usize) -> Result<(), Failure> {
+        let mut buffer = Vec::new();
+        let object = self.odb.find(&self.objects[position].id, &mut buffer)?;
         let header = match object.kind {
             Kind::Tree => Header::Tree,
             Kind::Blob => Header::Blob,
             Kind::Commit => Header::Commit,
             Kind::Tag => Header::Tag,
         };
-        self.deflate(header, object.data)?;
-        Ok(0)
+        Ok(self.deflate(header, object.data)?)
     }
 
     /// The latest earlier version that is in the pack already, or that the worker holds.

@@ -59,15 +59,16 @@ impl Graph {
         Ok(found.into_values().collect())
     }
 
-    /// The commits of one of [`Self::steps`], parents first.
-    pub fn commits(&self, base: CommitId) -> Vec<Commit> {
+    /// The commits that `base` adds to the bases among its ancestors, parents first.
+    pub fn commits(&mut self, base: CommitId) -> gix::Result<Vec<Commit>> {
+        self.load(base.0.into())?;
         let (own, _) = self.divide(base);
         let describe = |position: usize| {
             let Node { id, tree, ref parents } = self.nodes[position];
             let parent_trees = parents.iter().map(|&parent| self.nodes[parent].tree).collect();
             Commit { id, tree, parent_trees }
         };
-        own.into_iter().rev().map(describe).collect()
+        Ok(own.into_iter().rev().map(describe).collect())
     }
 
     fn position(&self, base: CommitId) -> usize {

@@ -115,7 +115,7 @@ impl Attempt<'_> {
             if let Some(folder) = self.store.disk.allot(kind, bytes)? {
                 return Ok(Some(folder));
             }
-            let evicted = lock(&self.store.catalog).evict();
+            let evicted = lock(&self.store.catalog).evict(self.store.disk.cap);
             if evicted.is_none() {
                 return Ok(None);
             }

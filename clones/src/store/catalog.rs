@@ -71,11 +71,15 @@ impl Catalog {
         self.layers.take_up(&built.layer.key);
     }
 
-    /// The unpinned part that was used longest ago.
+    /// The unpinned part that was used longest ago. While clones take over half of `cap`, they go
+    /// first: a clone is built again from packs, but packs must be fetched.
     #[must_use]
-    pub fn evict(&mut self) -> Option<Removed> {
+    pub fn evict(&mut self, cap: u64) -> Option<Removed> {
+        let clones: u64 = self.checkouts.0.values().map(|(built, _)| built.folder.bytes()).sum();
         match (self.layers.oldest_unpinned(), self.checkouts.oldest_unpinned()) {
-            (Some((key, used)), other) if other.is_none_or(|(_, other)| used < other) => {
+            (Some((key, used)), other)
+                if other.is_none_or(|it| used < it.1 && clones <= cap / 2) =>
+            {
                 Some(self.layers.0.remove(&key)?.0)
             }
             (_, checkout) => Some(self.checkouts.0.remove(&checkout?.0)?.0),

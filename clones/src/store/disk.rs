@@ -31,7 +31,7 @@ pub struct Disk {
     epoch: AtomicU64,
     /// Once it is set, dropping a [`Folder`] leaves it for the next worker.
     closing: AtomicBool,
-    _lock: fs::File,
+    lock: fs::File,
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Disk {
             TryLockError::Error(cause) => Error::io(&lock_path, cause),
         })?;
         let (used, epoch, closing) = Default::default();
-        Ok(Arc::new(Self { root, cap, used, epoch, closing, _lock: lock }))
+        Ok(Arc::new(Self { root, cap, used, epoch, closing, lock }))
     }
 
     pub fn epoch(&self) -> u64 {
@@ -96,6 +96,13 @@ impl Disk {
             Shelf::Layers => "layers",
             Shelf::Checkouts => "checkouts",
         })
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // Closing isn't enough while a child that another thread is starting shares the file.
+        self.lock.unlock().ok();
     }
 }
 

@@ -54,7 +54,7 @@ impl Store {
     pub fn open(dir: &Path, cap_bytes: u64) -> Result<Self> {
         let disk = Disk::open(dir, cap_bytes)?;
         let mut catalog = Catalog::load(&disk);
-        while disk.is_over_cap() && catalog.evict().is_some() {}
+        while disk.is_over_cap() && catalog.evict(cap_bytes).is_some() {}
         Ok(Self {
             disk,
             catalog: Mutex::new(catalog),

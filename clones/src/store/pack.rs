@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::BufRead,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU32, Ordering},
@@ -81,7 +81,8 @@ impl Pack {
             .env("GIT_CONFIG_PARAMETERS", "'core.fsync=none' 'pack.writeReverseIndex=false'")
             .args(["--quiet", "--window=0", "--delta-base-offset", "--compression=1"])
             .arg(folder.path.join("pack"))
-            .feed(ids.as_bytes())?;
+            .feed(ids.as_bytes())
+            .map_err(|cause| Error::git(&folder.path, cause))?;
         fs::remove_dir_all(&git_dir).at(&git_dir)?;
         Self::just_written(folder)
     }
@@ -114,7 +115,7 @@ impl Pack {
     }
 }
 
-fn stamps(index: &std::path::Path) -> Option<[Stamp; 2]> {
+fn stamps(index: &Path) -> Option<[Stamp; 2]> {
     Some([Stamp::of_linked(index).ok()?, Stamp::of_linked(&index.with_extension("pack")).ok()?])
 }
 

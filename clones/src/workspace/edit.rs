@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    io,
+    fs, io,
     os::unix::ffi::OsStrExt,
     path::Path,
 };
@@ -18,10 +18,8 @@ use crate::{
     tree::{self, SCRUBBED},
 };
 
-/// How git, in the C locale, ends a message when the disk is full.
-const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
-/// What git says of other faults that are the machine's, not the patch's.
-const MACHINE_FAULTS: [&str; 9] = [
+/// What git says of faults that are the machine's, not the patch's.
+const MACHINE_FAULTS: [&str; 8] = [
     "Input/output error",
     "Read-only file system",
     "Permission denied",
@@ -29,7 +27,6 @@ const MACHINE_FAULTS: [&str; 9] = [
     "Cannot allocate memory",
     "Out of memory",
     "File too large",
-    "not a git repository",
     "bad config",
 ];
 
@@ -70,7 +67,7 @@ impl Workspace {
         files.iter().try_for_each(|file| file.lay(&self.root, Access::Writable))
     }
 
-    /// Makes `paths` absent. A symlink in the way, at any depth, is removed.
+    /// Makes `paths` absent. A symlink on the way to one is removed instead of followed.
     pub fn remove(&self, paths: &[String]) -> Result<()> {
         paths.iter().try_for_each(|path| file::remove(&self.root, path.as_bytes()))
     }
@@ -107,20 +104,21 @@ impl Workspace {
         if patch.is_empty() {
             return Ok(());
         }
-        let git = Git::new("apply").git_dir(self.checkout.path().join(".git"));
+        let git_dir = self.checkout.path().join(".git");
+        // Without it, git would go on, and convert files as the tree's attributes say.
+        fs::metadata(git_dir.join("info/attributes")).at(&git_dir)?;
+        let git = Git::new("apply").git_dir(git_dir);
         let git = git.env("GIT_WORK_TREE", dir).current_dir(dir);
-        let Err(error) = git.arg("--whitespace=nowarn").args(filters).feed(patch) else {
-            return Ok(());
-        };
-        let GitError::Failed { status, stderr, .. } = &error else { return Err(error.into()) };
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
-        Err(if says(&FULL_DISK) {
-            Error::DiskFull(dir.to_owned())
-        } else if status.code().is_none() || says(&MACHINE_FAULTS) {
-            error.into()
-        } else {
-            let last_line = stderr.lines().last().unwrap_or_default();
-            Error::Unpreparable(format!("the patch does not apply: {last_line}"))
+        let applied = git.arg("--whitespace=nowarn").args(filters).feed(patch);
+        applied.map(drop).map_err(|cause| match Error::git(dir, cause) {
+            Error::Git(GitError::Failed { status, stderr, .. })
+                if status.code().is_some()
+                    && !MACHINE_FAULTS.iter().any(|it| stderr.contains(it)) =>
+            {
+                let last_line = stderr.lines().last().unwrap_or_default();
+                Error::Unpreparable(format!("the patch does not apply: {last_line}"))
+            }
+            error => error,
         })
     }
 }

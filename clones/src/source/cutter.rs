@@ -1,0 +1,98 @@
+//! Cuts each base's pack when it is first needed, and keeps it for every other worker.
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::BufWriter,
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::{
+        Mutex, MutexGuard,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
+
+use gix_pack::cache::lru::MemoryCappedHashmap;
+use history::Repository;
+use tempfile::TempDir;
+use trial::CommitId;
+
+use super::{CHUNK_BYTES, Odb, cut, graph::Graph, novelty};
+use crate::{
+    error::{At, Error, Result},
+    lock,
+    wire::{PackSize, Step},
+};
+
+const MOST_CUTS_AT_ONCE: usize = 4;
+const DELTA_CACHE_BYTES: usize = 8 << 20;
+
+pub struct Cutter {
+    history: Repository,
+    packs: HashMap<CommitId, Mutex<Option<PackSize>>>,
+    graph: Mutex<Graph>,
+    readers: Vec<Mutex<Odb>>,
+    next_reader: AtomicUsize,
+    scratch: TempDir,
+}
+
+impl Cutter {
+    pub fn new(history: Repository, bases: &[CommitId], scratch: &Path) -> Result<Self> {
+        let mut odb = history.gix().objects.into_inner();
+        odb.prevent_pack_unload();
+        odb.ignore_replacements = true;
+        odb.set_pack_cache(|| Box::new(MemoryCappedHashmap::new(DELTA_CACHE_BYTES)));
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        Ok(Self {
+            packs: bases.iter().map(|&base| (base, Mutex::default())).collect(),
+            graph: Mutex::new(Graph::new(odb.clone(), bases, history.shallow())),
+            readers: (0..cores.min(MOST_CUTS_AT_ONCE)).map(|_| Mutex::new(odb.clone())).collect(),
+            next_reader: AtomicUsize::new(0),
+            scratch: tempfile::Builder::new().prefix("packs-").tempdir_in(scratch).at(scratch)?,
+            history,
+        })
+    }
+
+    pub fn steps(&self, base: CommitId, held: &[CommitId]) -> Result<Vec<Step>> {
+        let held = held.iter().copied().collect();
+        lock(&self.graph).steps(base, &held).map_err(|cause| self.unreadable(&cause))
+    }
+
+    /// The file that holds the objects that `base` adds to the bases among its ancestors.
+    pub fn pack(&self, base: CommitId) -> Result<(PathBuf, PackSize)> {
+        let path = self.scratch.path().join(base.to_string());
+        let mut known = lock(&self.packs[&base]);
+        let size = known.filter(|_| path.exists()).map_or_else(|| self.cut(base, &path), Ok)?;
+        *known = Some(size);
+        Ok((path, size))
+    }
+
+    fn cut(&self, base: CommitId, path: &Path) -> Result<PackSize> {
+        let commits = lock(&self.graph).commits(base).map_err(|cause| self.unreadable(&cause))?;
+        let odb = self.reader();
+        let objects = novelty::objects(&odb, &commits).map_err(|cause| self.unreadable(&cause))?;
+        let out = BufWriter::with_capacity(CHUNK_BYTES, fs::File::create(path).at(path)?);
+        cut::write(&odb, &objects, out).map_err(|failure| {
+            fs::remove_file(path).ok();
+            match failure {
+                cut::Failure::Read(cause) => self.unreadable(&cause),
+                cut::Failure::Write(cause) => Error::io(path, cause),
+            }
+        })
+    }
+
+    /// Waits for one of the few readers, which bounds how many cuts run at once. The first is
+    /// preferred, since its cache holds what the last cut read.
+    fn reader(&self) -> MutexGuard<'_, Odb> {
+        self.readers.iter().find_map(|reader| reader.try_lock().ok()).unwrap_or_else(|| {
+            let turn = self.next_reader.fetch_add(1, Ordering::Relaxed);
+            lock(&self.readers[turn % self.readers.len()])
+        })
+    }
+
+    fn unreadable(&self, cause: &gix::Error) -> Error {
+        let cause = cause.probable_cause().to_string();
+        Error::History { path: self.history.path().to_owned(), cause }
+    }
+}

@@ -1,0 +1,8 @@
+//! Clones and workspaces, judged by real git on generated histories.
+
+mod cache;
+mod checkouts;
+mod histories;
+mod results;
+mod snapshots;
+mod support;
