@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::probe::{self, Unsupported};
 use crate::readable;
+use crate::scratch::Area;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -18,7 +19,7 @@ pub struct Config {
     pub secrets: Vec<(String, PathBuf)>,
     /// The package names of the project under trial, whose installed copies are hidden.
     pub project_names: Vec<String>,
-    /// Where lanes' scratch folders go. Several workers may share it.
+    /// Where lanes' scratch folders go. Other workers and programs may share it, as they do `/tmp`.
     pub scratch_root: PathBuf,
     pub limits: Limits,
 }
@@ -72,21 +73,24 @@ impl Config {
             return Ok(None);
         }
         let (allowed, system) = (self.real_allow_read()?, readable::system());
-        let given = self.secrets.iter().map(|(label, path)| (label.as_str(), path.as_path()));
-        for (label, secret) in
-            given.chain([("the lanes' scratch folders", self.scratch_root.as_path())])
-        {
-            let real = real_path(secret);
+        let guard = |label: &str, secret: &Path, lies_in: fn(&Path, &Path) -> bool| {
+            let (real, label, secret) = (real_path(secret), label.to_owned(), secret.to_owned());
             if let Some(system) = system.iter().find(|system| real.starts_with(system)) {
-                return Err(Refusal::InSystem {
-                    system: system.clone(),
-                    label: label.into(),
-                    secret: secret.into(),
-                });
+                return Err(Refusal::InSystem { system: system.clone(), label, secret });
             }
-            self.keep_apart(&allowed, label, secret)?;
+            match allowed.iter().position(|path| real.starts_with(path) || lies_in(&real, path)) {
+                Some(index) => {
+                    Err(Refusal::Exposed { allowed: self.allow_read[index].clone(), label, secret })
+                }
+                None => Ok(()),
+            }
+        };
+        let anywhere = |secret: &Path, path: &Path| path.starts_with(secret);
+        for (label, secret) in &self.secrets {
+            guard(label, secret, anywhere)?;
         }
-        self.keep_apart(&allowed, "other processes' arguments", Path::new("/proc"))?;
+        guard("the lanes' scratch folders", &self.scratch_root, Area::any_holds)?;
+        guard("other processes' arguments", Path::new("/proc"), anywhere)?;
         Ok(Some(probe::probe()?.landlock_abi))
     }
 
@@ -95,18 +99,6 @@ impl Config {
             path.canonicalize().map_err(|source| Refusal::AllowRead { path: path.clone(), source })
         };
         self.allow_read.iter().map(real).collect()
-    }
-
-    fn keep_apart(&self, allowed: &[PathBuf], label: &str, secret: &Path) -> Result<(), Refusal> {
-        let real = real_path(secret);
-        match allowed.iter().position(|path| path.starts_with(&real) || real.starts_with(path)) {
-            Some(index) => Err(Refusal::Exposed {
-                allowed: self.allow_read[index].clone(),
-                label: label.into(),
-                secret: secret.into(),
-            }),
-            None => Ok(()),
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::command::failed_to;
 use crate::readable::entries;
 use crate::walk;
 
-const AREA_PREFIX: &str = "lanes-";
+const AREA_PREFIX: &str = "cem-trial-lanes-";
 
 /// A lane's three private folders, empty at first and removed on drop.
 ///
@@ -71,21 +71,31 @@ impl Area {
     pub fn new(root: &Path) -> io::Result<Self> {
         fs::create_dir_all(root)?;
         let root = root.canonicalize()?;
-        let areas = entries(&root)
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(AREA_PREFIX));
-        // Under the root's lock, no area is between being made and being locked.
-        let turn = locked(&root)?;
-        let claim = |path: PathBuf| {
-            File::open(&path).ok().filter(|area| area.try_lock().is_ok()).zip(Some(path))
-        };
-        let abandoned: Vec<_> = areas.filter_map(|entry| claim(entry.path())).collect();
-        let path = random_folder(&root, AREA_PREFIX, "")?;
-        let area = Self { _lock: locked(&path)?, path };
-        drop(turn);
-        for (_claim, path) in abandoned {
-            remove(&path);
+        let is_ours =
+            |stat: fs::Metadata| stat.is_dir() && stat.uid() == rustix::process::geteuid().as_raw();
+        for entry in entries(&root) {
+            let path = entry.path();
+            if Self::any_holds(&root, &path)
+                && entry.metadata().is_ok_and(is_ours)
+                && let Ok(claim) = File::open(&path)
+                && claim.try_lock().is_ok()
+            {
+                remove(&path);
+            }
         }
-        Ok(area)
+        loop {
+            // Until it is locked, another worker that starts may take it for abandoned.
+            let path = random_folder(&root, AREA_PREFIX, "")?;
+            let lock = locked(&path);
+            if path.try_exists()? {
+                return Ok(Self { _lock: lock?, path });
+            }
+        }
+    }
+
+    /// Whether `path` is an area in `root`, or lies in one.
+    pub fn any_holds(root: &Path, path: &Path) -> bool {
+        path.strip_prefix(root).is_ok_and(|rest| rest.to_string_lossy().starts_with(AREA_PREFIX))
     }
 
     /// Removes the area at `path`, once its worker has let go of it.

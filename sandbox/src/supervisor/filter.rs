@@ -22,6 +22,8 @@ const NEWEST_CALL: c_long = libc::SYS_mseal;
 /// The first version of Landlock that keeps signals inside a lane.
 const SIGNAL_SCOPE_ABI: u32 = 6;
 
+const ACCESS_MODE: c_int = libc::O_WRONLY | libc::O_RDWR;
+
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 const BROKER: u32 = libc::SECCOMP_RET_USER_NOTIF;
 const PRETEND: u32 = fail(0);
@@ -43,8 +45,8 @@ const ABSENT_CALLS: &[c_long] = &[
     libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl,
     libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_syslog,
     libc::SYS_fanotify_init, libc::SYS_open_by_handle_at, libc::SYS_setns,
-    // Its flags are out of a filter's sight; libraries fall back to `clone`.
-    libc::SYS_clone3,
+    // Their flags are out of a filter's sight; libraries fall back to the older calls.
+    libc::SYS_clone3, libc::SYS_openat2,
 ];
 
 /// The filter for lanes on a kernel with this Landlock ABI.
@@ -66,8 +68,17 @@ pub(crate) fn allow_all() -> [sock_filter; 1] {
 }
 
 fn files(filter: &mut Filter, own_proc: bool) {
-    // Terminals and shared memory are opened for reading and writing, which little else is.
-    let opening = |flags| [(vec![bits(flags, libc::O_ACCMODE, libc::O_RDWR)], BROKER)];
+    let opening = |flags| {
+        let truncating =
+            |access| vec![bits(flags, ACCESS_MODE | libc::O_TRUNC, access | libc::O_TRUNC)];
+        [
+            // Terminals and shared memory are opened for reading and writing, which little else is.
+            (vec![bits(flags, ACCESS_MODE, libc::O_RDWR)], BROKER),
+            // FUSE truncates as it opens, before Landlock is asked about anything but the access mode.
+            (truncating(libc::O_RDONLY), fail(libc::EACCES)),
+            (truncating(ACCESS_MODE), fail(libc::EACCES)),
+        ]
+    };
     let other_opening = if own_proc { BROKER } else { ALLOW };
     filter.rule(libc::SYS_openat, &opening(2), other_opening);
     for call in [libc::SYS_linkat, libc::SYS_unlinkat] {

@@ -56,7 +56,7 @@ const CHANGES: [&str; 11] = [
     "touch -d 2001-01-01 $F",
     "touch -c -h $F",
     "act fchmod $F",
-    "act truncate $F",
+    "truncate -s 1 $F",
     "ln -sf $F link && chmod 640 link",
     "exec 5< $F && chmod 644 /proc/self/fd/5",
     "ln -f $F hard",

@@ -101,7 +101,7 @@ fn limits_end_a_lane() {
         ("for _ in $(seq 30); do sleep 100 & done; wait", Limit::Processes),
         ("exec head -c 5000000 /dev/zero > big", Limit::Disk),
         (
-            "rm big; exec 5> a 6> b; rm a b; head -c 3000000 /dev/zero | tee /dev/fd/5 >&6; sleep 100",
+            "rm big; exec 5> a 6> b; rm a b; for fd in 5 6; do head -c 3000000 /dev/zero >&$fd; done; sleep 100",
             Limit::Disk,
         ),
         ("head -c 3000000 /dev/zero | tee $HOME/a > $TMPDIR/b; sleep 100", Limit::Disk),
@@ -134,7 +134,7 @@ fn a_killed_worker_leaves_nothing() {
 fn only_abandoned_areas_are_swept() {
     let living = Fixture::new();
     let (abandoned, foreign) =
-        (living.root.join("scratch/lanes-old"), living.root.join("scratch/other"));
+        (living.root.join("scratch/cem-trial-lanes-old"), living.root.join("scratch/other"));
     fs::create_dir_all(abandoned.join("a.home")).unwrap();
     fs::create_dir(&foreign).unwrap();
     let _next = Sandbox::new(config(&living.root)).unwrap();
@@ -161,9 +161,9 @@ fn a_killed_supervisor_is_replaced() {
 fn many_threads_share_a_sandbox() {
     let lane = &Fixture::new();
     thread::scope(|scope| {
-        for slot in 0..32 {
+        for slot in 0..100 {
             scope.spawn(move || {
-                for turn in 0..5 {
+                for turn in 0..3 {
                     let (scratch, text) =
                         (lane.sandbox.scratch().unwrap(), format!("{slot} {turn}"));
                     let command = lane.shell("cd; cat >> file; chmod 400 file; cat file");

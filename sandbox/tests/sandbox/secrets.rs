@@ -46,6 +46,12 @@ fn an_allowed_path_may_not_touch_a_secret() {
     assert!(matches!(check("missing", "data"), Err(Refusal::AllowRead { .. })));
     check("data/history2", "data/history").unwrap();
     assert!(!root.join("scratch").exists());
+    for (beside_areas, accepted) in
+        [("scratch/tool", true), ("scratch/cem-trial-lanes-a/tool", false)]
+    {
+        write(&root.join(beside_areas), "");
+        assert_eq!(check(beside_areas, "data").is_ok(), accepted, "{beside_areas}");
+    }
 }
 
 fn a_secret_may_not_lie_in_the_system() {
