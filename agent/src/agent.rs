@@ -37,8 +37,8 @@ impl Agent {
     }
 
     /// Says where a CLI's credential comes from, without trying it. A script has none.
-    pub fn login(&self) -> Result<Option<String>, Error> {
-        self.kind.cli().map(|cli| Ok(cli::Access::find(cli)?.origin)).transpose()
+    pub fn login(&self, agent_env: &[String]) -> Result<Option<String>, Error> {
+        self.kind.cli().map(|cli| Ok(cli::Access::find(cli, agent_env)?.origin)).transpose()
     }
 
     /// Runs the agent to its end. Whatever goes wrong is in the answer.

@@ -6,6 +6,8 @@ use std::{io, path::PathBuf};
 pub enum Error {
     #[error("{0:?} is no agent: use codex, claude or script")]
     UnknownKind(String),
+    #[error("{name} has no effort {given:?}: use one of {}", known.join(", "))]
+    Effort { name: &'static str, given: String, known: &'static [&'static str] },
     #[error("a script agent needs its file: pass --agent-command PATH")]
     NoScript,
     #[error("{name} is not on PATH: install it with `{install}`, or pass --agent-command PATH")]

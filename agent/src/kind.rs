@@ -26,6 +26,16 @@ impl Kind {
         self.cli().is_some_and(|cli| cli.profile().reports_cost)
     }
 
+    /// Refuses an effort that the CLI would ignore, leaving an arm other than its report says.
+    pub fn check_effort(self, effort: Option<&str>) -> Result<(), Error> {
+        match self.cli().and_then(|cli| cli.profile().efforts).zip(effort) {
+            Some((known, given)) if !known.contains(&given) => {
+                Err(Error::Effort { name: self.as_str(), given: given.to_owned(), known })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         self.cli().map_or("script", |cli| cli.profile().name)
     }

@@ -19,4 +19,4 @@ pub use cli::login_paths;
 pub use environment::lane_environment;
 pub use error::Error;
 pub use kind::Kind;
-pub use scrub::mentions;
+pub use scrub::{LanePaths, mentions};

@@ -30,8 +30,8 @@ pub struct Access {
 
 impl Access {
     /// A key in the environment, or else the CLI's login as it stands.
-    pub fn find(cli: &dyn Cli) -> Result<Self, Error> {
-        Self::find_with(cli, false, |login| login.share(cli))
+    pub fn find(cli: &dyn Cli, agent_env: &[String]) -> Result<Self, Error> {
+        Self::find_with(cli, agent_env, |login| login.share(cli))
     }
 
     /// As [`Self::find`], after calling `renew` on a login that would expire during `call`.
@@ -40,8 +40,7 @@ impl Access {
         call: &Call<'_>,
         renew: impl FnOnce(&LoginFile, &Value) -> io::Result<()>,
     ) -> Result<Self, Error> {
-        // A cloud provider's credentials come through `--agent-env`.
-        Self::find_with(cli, !call.agent_env.is_empty(), |login| {
+        Self::find_with(cli, call.agent_env, |login| {
             let credential = login.share(cli)?;
             if !credential.expires_within(call.timeout.min(LONGEST_LOOK_AHEAD) + MARGIN) {
                 return Ok(credential);
@@ -65,7 +64,7 @@ impl Access {
 
     fn find_with(
         cli: &dyn Cli,
-        may_lack: bool,
+        agent_env: &[String],
         use_login: impl FnOnce(&LoginFile) -> io::Result<Credential>,
     ) -> Result<Self, Error> {
         let profile = cli.profile();
@@ -83,7 +82,8 @@ impl Access {
                 Ok(credential) => (format!("the login in {}", path.display()), credential),
                 Err(error) => return Err(Error::Login { path, cause: error.to_string(), log_in }),
             }
-        } else if may_lack || base_url.is_some() {
+        } else if base_url.is_some() || !agent_env.is_empty() {
+            // A local gateway may need none, and a cloud provider's come through `--agent-env`.
             ("no key or login".to_owned(), Credential::default())
         } else {
             return Err(Error::NoCredential { name, variable: profile.key_variables[0].0, log_in });
@@ -97,7 +97,7 @@ impl Access {
     /// Whether a login has expired or been renewed since it was taken, so that a new try may work.
     pub fn went_stale(&self, cli: &dyn Cli) -> bool {
         self.credential.expires_within(Duration::ZERO)
-            || Self::find(cli).is_ok_and(|now| now.credential != self.credential)
+            || Self::find(cli, &[]).is_ok_and(|now| now.credential != self.credential)
     }
 }
 

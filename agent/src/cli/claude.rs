@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io,
+    fs, io,
     os::unix::fs::symlink,
     path::Path,
 };
@@ -19,6 +19,7 @@ const PROFILE: Profile = Profile {
     install: "npm install -g @anthropic-ai/claude-code",
     log_in: "claude auth login",
     reports_cost: true,
+    efforts: Some(&["low", "medium", "high", "xhigh", "max"]),
     key_variables: &[
         ("ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY"),
         ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
@@ -131,8 +132,15 @@ impl Cli for Claude {
 fn shut_out_settings(command: &mut Command<'_>, folder: &Path, clone: &Path) -> io::Result<()> {
     command.args.extend(["--setting-sources=user".into(), "--add-dir".into(), clone.into()]);
     set(&mut command.env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
-    for name in ["agents", "commands", "skills"] {
+    for name in ["agents", "commands"] {
         symlink(clone.join(".claude").join(name), folder.join(name))?;
+    }
+    // A plugin among the user's own skills would be trusted, servers and all.
+    fs::create_dir(folder.join("skills"))?;
+    for skill in fs::read_dir(clone.join(".claude/skills")).into_iter().flatten().flatten() {
+        if !skill.path().join(".claude-plugin").exists() {
+            symlink(skill.path(), folder.join("skills").join(skill.file_name()))?;
+        }
     }
     if !["CLAUDE.md", ".claude/CLAUDE.md"].iter().any(|name| clone.join(name).exists()) {
         symlink(clone.join("AGENTS.md"), folder.join("CLAUDE.md"))?;

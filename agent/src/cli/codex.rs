@@ -21,6 +21,7 @@ const PROFILE: Profile = Profile {
     install: "npm install -g @openai/codex",
     log_in: "codex login",
     reports_cost: false,
+    efforts: None,
     key_variables: &[("CODEX_API_KEY", "CODEX_API_KEY"), ("OPENAI_API_KEY", "CODEX_API_KEY")],
     base_url_variable: "OPENAI_BASE_URL",
     api_host: "api.openai.com",

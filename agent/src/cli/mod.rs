@@ -55,6 +55,8 @@ pub struct Profile {
     pub install: &'static str,
     pub log_in: &'static str,
     pub reports_cost: bool,
+    /// Its levels of effort, if it would quietly ignore any other.
+    pub efforts: Option<&'static [&'static str]>,
     /// Each variable that may hold a key, best first, and the name by which the CLI reads it.
     pub key_variables: &'static [(&'static str, &'static str)],
     pub base_url_variable: &'static str,
