@@ -57,3 +57,9 @@ fn buffered<T>(
     out.flush()?;
     Ok(result)
 }
+
+/// A path as one word of a command that the user may paste into a shell.
+pub fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).unwrap_or(text.clone()).into_owned()
+}

@@ -37,7 +37,7 @@ impl Dialer {
             .ok_or_else(|| DialError::Address(address.to_owned()))?;
         let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
         let config = ClientTlsConfig::new().identity(keys.identity()).domain_name(host);
-        let verifier = keys.authority_verifier().map_err(DialError::Keys)?;
+        let verifier = keys.coordinator_verifier().map_err(DialError::Keys)?;
         // Pings notice a coordinator that is gone without a closed socket, well within a lease.
         let endpoint = endpoint
             .tls_config_with_verifier(config, verifier)

@@ -12,12 +12,13 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use rustls::{
-    DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::WebPkiClientVerifier,
     sign::CertifiedKey,
 };
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
@@ -42,6 +43,13 @@ pub struct Keys {
 pub struct FleetKeys {
     pub coordinator: Keys,
     pub worker: Keys,
+}
+
+/// Who holds a set of keys.
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Coordinator,
+    Worker,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,8 +104,8 @@ impl FleetKeys {
 }
 
 impl Keys {
-    /// Reads a role's folder, and checks that each file parses and that the key fits.
-    pub fn load(folder: &Path) -> Result<Self, KeysError> {
+    /// Reads a role's folder, and checks that its files parse, fit each other and fit the role.
+    pub fn load(folder: &Path, role: Role) -> Result<Self, KeysError> {
         let read = |name| {
             let path = folder.join(name);
             match fs::read_to_string(&path) {
@@ -112,12 +120,15 @@ impl Keys {
             certificate: read(CERTIFICATE_FILE)?,
             key: read(KEY_FILE)?,
         };
-        keys.authority_verifier().map_err(|reason| unusable(AUTHORITY_FILE, reason))?;
+        let roots = keys.roots().map_err(|reason| unusable(AUTHORITY_FILE, reason))?;
         let chain =
             certificates(&keys.certificate).map_err(|reason| unusable(CERTIFICATE_FILE, reason))?;
         let key = PrivateKeyDer::from_pem_slice(keys.key.as_bytes()).map_err(|_| {
             unusable(KEY_FILE, "it holds no unencrypted PEM private key".to_owned())
         })?;
+        if let Some(reason) = role.objection(&chain, roots) {
+            return Err(unusable(CERTIFICATE_FILE, reason));
+        }
         CertifiedKey::from_der(chain, key, &provider()).map_err(|error| {
             unusable(KEY_FILE, format!("it does not fit {CERTIFICATE_FILE} ({error})"))
         })?;
@@ -136,15 +147,53 @@ impl Keys {
         Identity::from_pem(&self.certificate, &self.key)
     }
 
-    pub(crate) fn authority_verifier(&self) -> Result<Arc<dyn ServerCertVerifier>, String> {
+    pub(crate) fn coordinator_verifier(&self) -> Result<Arc<dyn ServerCertVerifier>, String> {
+        Ok(Arc::new(CoordinatorVerifier::new(self.roots()?)))
+    }
+
+    fn roots(&self) -> Result<Arc<RootCertStore>, String> {
         let mut roots = RootCertStore::empty();
         for certificate in certificates(&self.authority)? {
             roots.add(certificate).map_err(|error| error.to_string())?;
         }
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build();
-        Ok(Arc::new(CoordinatorVerifier(verifier.map_err(|error| error.to_string())?)))
+        Ok(roots.into())
     }
+}
+
+impl Role {
+    /// Why no peer would take this chain. Its issuer is left to the peer, whose authority may be
+    /// another.
+    fn objection(self, chain: &[CertificateDer<'_>], roots: Arc<RootCertStore>) -> Option<String> {
+        let ((leaf, rest), now) = (chain.split_first()?, UnixTime::now());
+        let (error, folder) = match self {
+            Self::Coordinator => {
+                let verifier = CoordinatorVerifier::new(roots);
+                (
+                    verifier.verify_server_cert(leaf, rest, &anywhere(), &[], now).err(),
+                    "coordinator",
+                )
+            }
+            Self::Worker => {
+                let verifier =
+                    WebPkiClientVerifier::builder_with_provider(roots, provider().into());
+                (verifier.build().ok()?.verify_client_cert(leaf, rest, now).err(), "worker")
+            }
+        };
+        let rustls::Error::InvalidCertificate(error) = error? else { return None };
+        match error {
+            CertificateError::InvalidPurposeContext { .. } => {
+                Some(format!("it is not a {folder}'s certificate; pass the {folder}/ folder"))
+            }
+            CertificateError::ExpiredContext { .. } => {
+                Some("it has expired; make new keys with `cem-trial certs`".to_owned())
+            }
+            _ => None,
+        }
+    }
+}
+
+fn anywhere() -> ServerName<'static> {
+    ServerName::try_from(COORDINATOR_NAME).expect("a valid DNS name")
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
@@ -163,6 +212,13 @@ fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
 #[derive(Debug)]
 struct CoordinatorVerifier(Arc<WebPkiServerVerifier>);
 
+impl CoordinatorVerifier {
+    fn new(roots: Arc<RootCertStore>) -> Self {
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots, provider().into());
+        Self(verifier.build().expect("there is at least one root"))
+    }
+}
+
 impl ServerCertVerifier for CoordinatorVerifier {
     fn verify_server_cert(
         &self,
@@ -172,9 +228,8 @@ impl ServerCertVerifier for CoordinatorVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let verify = |name| self.0.verify_server_cert(leaf, chain, name, ocsp, now);
-        let anywhere = ServerName::try_from(COORDINATOR_NAME).expect("a valid DNS name");
-        verify(&anywhere).or_else(|_| verify(dialled))
+        let verify = |name: &_| self.0.verify_server_cert(leaf, chain, name, ocsp, now);
+        verify(&anywhere()).or_else(|_| verify(dialled))
     }
 
     fn verify_tls12_signature(

@@ -1,7 +1,5 @@
 //! `cem-trial completions`.
 
-use std::io::{self, Write};
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -18,6 +16,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "cem-trial", &mut script);
-    io::stdout().write_all(&script)?;
+    crate::output::to_stdout(|out| out.write_all(&script))?;
     Ok(Exit::Done)
 }

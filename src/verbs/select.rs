@@ -15,6 +15,7 @@ use history::{
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use trial::{Kind, Partition, Rule, RuleName, rule::Bounds};
 
+use super::validate::{self, ValidateArgs};
 use crate::exit::{Exit, Failure, Refuse};
 
 /// Choose changes from a repository's history, and freeze them in a manifest
@@ -52,6 +53,8 @@ pub struct Args {
     corvint: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Rule")]
     rule: RuleArgs,
+    #[command(flatten, next_help_heading = "Validation, for --kind implement")]
+    validation: ValidateArgs,
 }
 
 #[derive(clap::Args)]
@@ -87,8 +90,11 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         name: args.name.unwrap_or_else(|| repository.name()),
     };
     let selection = match args.kind {
-        Kind::Review => select_for_review(&repository, &request, args.corvint.as_deref())?,
-        Kind::Implement => return Err(Failure::refusal("select_for_implementation")),
+        Kind::Review => {
+            args.validation.check_unused().or_refuse()?;
+            select_for_review(&repository, &request, args.corvint.as_deref())?
+        }
+        Kind::Implement => validate::select(&args.validation, &repository, &request, &args.output)?,
     };
     let path = selection.write(&args.output).map_err(|error| match error {
         select::Error::Write { .. } => Failure::from(error),

@@ -70,8 +70,8 @@ impl ArmAgent {
 }
 
 impl Arm {
-    /// The arm as a report records it. `versions` has each CLI's, by name.
-    pub fn record(&self, versions: &BTreeMap<String, String>) -> ArmRecord {
+    /// The arm as a report records it. `version` is its CLI's.
+    pub fn record(&self, version: Option<String>) -> ArmRecord {
         let (command, sha256) = match &self.agent {
             ArmAgent::Script { file_name, bytes } => (file_name, Some(Digest::of(bytes))),
             ArmAgent::Cli { name, .. } => (name, None),
@@ -92,7 +92,7 @@ impl Arm {
                 effort: self.effort.clone(),
                 kind: self.agent.kind().to_owned(),
                 sha256,
-                version: versions.get(self.agent.kind()).cloned(),
+                version,
             },
             model: Observed(self.model.clone()),
             effort: Observed(self.effort.clone()),

@@ -305,7 +305,7 @@ impl<W: Work> Driver<W> {
                 }
                 Action::Reopen(job) => self.journal.reopen(job)?,
                 Action::Cancel { worker, grant } => {
-                    self.orders.push((worker, Order::Cancel(grant.to_wire())))
+                    self.orders.push((worker, Order::Cancel(grant.to_wire())));
                 }
                 Action::Evict(worker) => self.peers.evict(worker),
                 Action::SetAside(worker) => tracing::warn!(

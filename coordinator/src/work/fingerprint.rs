@@ -50,7 +50,7 @@ impl Trial {
         journal.set("repeats", &plan.repeats)?;
 
         self.versions = journal.setting("versions")?;
-        let needs_none = self.cli_names().next().is_none();
+        let needs_none = self.cli_arms().next().is_none();
         match local.or(needs_none.then(Versions::new)) {
             Some(versions) => self.pin_versions(&versions, journal),
             None => Ok(()),
@@ -60,8 +60,13 @@ impl Trial {
     /// The first worker's CLIs set the versions that all others must have.
     pub(super) fn pin_versions(&mut self, offered: &Versions, journal: &Journal) -> Result<()> {
         let named = |versions: &Versions| -> Parts {
-            let part = |name| (format!("the version of {name}"), json!(versions.get(name)));
-            self.cli_names().map(part).collect()
+            let part = |(at, arm): (u32, &Arm)| {
+                (
+                    format!("the {} version of arm {}", arm.agent.kind(), arm.name),
+                    json!(versions.get(&at)),
+                )
+            };
+            self.cli_arms().map(part).collect()
         };
         if let Some(pinned) = &self.versions {
             return compare(&named(pinned), &named(offered));
@@ -72,18 +77,20 @@ impl Trial {
 
     pub(super) fn lane_fingerprint(&self, lane: Job, prompt: Digest) -> Digest {
         let arm = self.plan.arm(lane);
-        let version = self.versions.as_ref().and_then(|versions| versions.get(arm.agent.kind()));
+        let version = self.version(lane.arm);
         let base = self.plan.task(lane).base_commit;
         Digest::of(
             json!([base, prompt, version, self.shared_parts(), self.arm_parts(arm)]).to_string(),
         )
     }
 
-    fn cli_names(&self) -> impl Iterator<Item = &str> {
-        self.plan.arms.iter().filter(|_| !self.plan.dry_run).filter_map(|arm| match &arm.agent {
-            ArmAgent::Cli { name, .. } => Some(name.as_str()),
-            ArmAgent::Script { .. } => None,
-        })
+    pub(super) fn version(&self, arm: u8) -> Option<String> {
+        self.versions.as_ref()?.get(&arm.into()).cloned()
+    }
+
+    fn cli_arms(&self) -> impl Iterator<Item = (u32, &Arm)> {
+        let calls_cli = |arm: &Arm| !self.plan.dry_run && matches!(arm.agent, ArmAgent::Cli { .. });
+        (0..).zip(&self.plan.arms).filter(move |(_, arm)| calls_cli(arm))
     }
 
     fn shared_parts(&self) -> Parts {
@@ -102,7 +109,7 @@ impl Trial {
     }
 
     fn arm_parts(&self, arm: &Arm) -> Parts {
-        let record = arm.record(&Versions::new());
+        let record = arm.record(None);
         let executables: Vec<_> =
             arm.files.iter().filter(|(_, file)| file.executable).map(|(path, _)| path).collect();
         let corvint = &self.plan.corvint;

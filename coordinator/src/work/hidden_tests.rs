@@ -7,7 +7,7 @@ use trial::{CommitId, Grading, Task};
 
 use crate::{error::Result, journal::Journal};
 
-/// Builds each task's check once, since finding its protected files walks a whole tree.
+/// Builds each task's check once, for all its arms and repeats.
 pub(super) struct HiddenTests {
     repository: Repository,
     built: HashMap<CommitId, proto::Checks>,
@@ -22,6 +22,7 @@ impl HiddenTests {
     pub fn of(
         &mut self,
         task: &Task,
+        fix: &[u8],
         grading: &Grading,
         journal: &Journal,
     ) -> Result<proto::Checks> {
@@ -29,7 +30,7 @@ impl HiddenTests {
             Entry::Occupied(built) => return Ok(built.get().clone()),
             Entry::Vacant(vacant) => vacant,
         };
-        let wire = |file: history::File| {
+        let wire = |file: history::File| -> Result<_> {
             let mode = match file.mode {
                 history::Mode::Regular => proto::Mode::Regular,
                 history::Mode::Executable => proto::Mode::Executable,
@@ -41,17 +42,18 @@ impl HiddenTests {
                 mode: mode.into(),
             })
         };
-        let protected = self.repository.files_matching(task.commit, &grading.protected()?)?;
+        let protect = grading.protected()?;
+        let fixed = clones::changed_paths(fix).into_iter().map(|(path, _)| path);
+        let protected: Vec<_> = fixed.filter(|path| protect.is_match(path)).collect();
         let mut argvs = grading.commands(&task.gold.paths)?;
         argvs.extend_from_slice(&grading.pass_to_pass);
         let mut checks = proto::Checks {
             protect: grading.protect.clone(),
-            protected: protected.into_iter().map(wire).collect::<Result<_>>()?,
             commands: commands(argvs),
             env: grading.env.clone(),
             ..proto::Checks::default()
         };
-        for path in task.gold.paths.iter().chain(&task.test_support) {
+        for path in task.gold.paths.iter().chain(&task.test_support).chain(&protected) {
             match self.repository.file(task.commit, path)? {
                 Some(file) => checks.lay.push(wire(file)?),
                 None => checks.remove.push(path.clone()),

@@ -27,8 +27,8 @@ use crate::{
     scheduler::Event,
 };
 
-/// The version of each agent CLI, by its name.
-pub type Versions = BTreeMap<String, String>;
+/// The version of each arm's CLI, by the arm's index.
+pub type Versions = BTreeMap<u32, String>;
 
 /// Gives meaning to the jobs that the scheduler hands out.
 pub trait Work: Send + 'static {

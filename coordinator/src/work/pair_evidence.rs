@@ -64,7 +64,7 @@ impl Trial {
                 return Ok(proto::Checks {
                     patch: Some(own_blob),
                     passing_patch: Some(journal.put_blob(true_fix)?),
-                    ..self.hidden_tests.of(self.plan.task(job), grading, journal)?
+                    ..self.hidden_tests.of(self.plan.task(job), true_fix, grading, journal)?
                 });
             }
             JobKind::CrossTest { on } => Some(journal.put_blob(patch_of(on)?.as_bytes())?),

@@ -19,6 +19,7 @@ pub struct Written {
     pub header: Header,
     pub summary: Summary,
     pub lanes_reused: u64,
+    pub first_error: Option<String>,
 }
 
 impl Trial {
@@ -26,9 +27,10 @@ impl Trial {
         let header = self.header();
         let mut writer = Writer::new(&header, out)?;
         let mut unrecorded = Vec::new();
-        let mut lanes_reused = 0;
+        let (mut lanes_reused, mut first_error) = (0, None);
         for change in 0..self.shape.changes {
             let blocked = self.context_failure(change, journal)?;
+            first_error = first_error.or_else(|| blocked.clone());
             for arm in 0..self.shape.arms {
                 let mut next_repeat = 1;
                 // A failed context is the error of every lane that it kept from running.
@@ -57,6 +59,7 @@ impl Trial {
                         let mut lane = self.recorded_lane(job, result, journal)?;
                         lane.attempts.extend(attempts);
                         lanes_reused += u64::from(lane.reused_from.is_some());
+                        first_error = first_error.take().or_else(|| lane.error.clone());
                         Ok(writer.lane(lane)?)
                     },
                 )?;
@@ -67,7 +70,7 @@ impl Trial {
             self.write_pair_evidence(journal, &mut writer)?;
         }
         let summary = writer.finish(&unrecorded)?;
-        Ok(Written { header, summary, lanes_reused })
+        Ok(Written { header, summary, lanes_reused, first_error })
     }
 
     fn recorded_lane(&mut self, job: Job, result: Settled, journal: &Journal) -> Result<RawLane> {
@@ -129,8 +132,12 @@ impl Trial {
     fn header(&self) -> Header {
         let plan = &self.plan;
         let (frozen, manifest) = (&plan.frozen, &plan.frozen.manifest);
-        let versions = self.versions.clone().unwrap_or_default();
-        let reference = plan.arms[0].record(&versions);
+        let records = plan
+            .arms
+            .iter()
+            .zip(0..)
+            .map(|(arm, at)| (arm.name.clone(), arm.record(self.version(at))));
+        let reference = plan.arms[0].record(self.version(0));
         let texts = frozen.subjects.iter().zip(&frozen.patches);
         let changes = manifest.tasks.iter().zip(texts).map(|(task, (subject, patch))| Change {
             id: task.id.clone(),
@@ -160,11 +167,7 @@ impl Trial {
             prologues: plan.arms.iter().map(|arm| (arm.name.clone(), arm.prologue())).collect(),
             agent: reference.agent,
             corvint: plan.corvint.clone(),
-            arm_definitions: plan
-                .arms
-                .iter()
-                .map(|arm| (arm.name.clone(), arm.record(&versions)))
-                .collect(),
+            arm_definitions: records.collect(),
             sandbox: Some(plan.sandbox.clone()),
             grading: manifest.grading.clone(),
             changes: changes.collect(),

@@ -11,7 +11,7 @@ use std::{
 use history::{Repository, freeze::Frozen};
 use proto::{context::Source, task::Kind as TaskKind};
 use trial::{
-    CommitId, Digest, Kind, Observed, Task,
+    ArmName, CommitId, Digest, Kind, Observed, Task,
     arm::{Arm, ArmAgent, Context},
     prompt::{self, Question},
     report::{Attempt, CorvintRecord, RawLane, Sandboxing},
@@ -146,12 +146,17 @@ impl Trial {
     }
 
     /// Each arm's prompt for the first change, or why its context failed.
-    pub fn first_prompts(&self, journal: &Journal) -> Result<Vec<Result<String, String>>> {
+    pub fn first_prompts(
+        &self,
+        journal: &Journal,
+    ) -> Result<Vec<(ArmName, Result<String, String>)>> {
         let prompts = (0..self.shape.arms).map(|arm| {
             let failed = journal.result(Job::context(0, arm))?;
             let error =
                 failed.as_ref().and_then(|result| result.error()).unwrap_or("it did not run");
-            Ok(self.render(Job::lane(0, arm, 1), journal)?.ok_or_else(|| error.to_owned()))
+            let lane = Job::lane(0, arm, 1);
+            let prompt = self.render(lane, journal)?.ok_or_else(|| error.to_owned());
+            Ok((self.plan.arm(lane).name.clone(), prompt))
         });
         prompts.collect()
     }
@@ -200,11 +205,7 @@ impl Trial {
             error_kind: None,
             stderr: None,
             cost_usd: Observed(None),
-            agent_version: self
-                .versions
-                .as_ref()
-                .and_then(|all| all.get(arm.agent.kind()))
-                .cloned(),
+            agent_version: self.version(lane.arm),
             transcript: None,
             refused_hosts: Vec::new(),
             leak: false,

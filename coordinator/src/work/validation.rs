@@ -1,7 +1,5 @@
 //! Validating candidate tasks: their hidden tests must fail on the base and pass on the true fix.
 
-use std::fmt;
-
 use history::Repository;
 use trial::{
     CommitId, Grading, Task,
@@ -22,7 +20,7 @@ const FIX: u8 = 1;
 
 pub struct Validation {
     /// Each task, with its true fix.
-    pub tasks: Vec<(Task, Vec<u8>)>,
+    tasks: Vec<(Task, Vec<u8>)>,
     grading: Grading,
     setup: proto::Setup,
     hidden_tests: HiddenTests,
@@ -34,12 +32,6 @@ pub struct Dropped {
     pub reason: &'static str,
     /// The check that showed it.
     pub check: Option<Check>,
-}
-
-impl fmt::Display for Dropped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.reason)
-    }
 }
 
 impl Validation {
@@ -54,9 +46,13 @@ impl Validation {
         Self { tasks, grading, setup, hidden_tests: HiddenTests::new(repository) }
     }
 
-    /// The verdict on the task at `at`. The outer error of the two is this machine's fault, and
-    /// says nothing about the task.
-    pub fn verdict(&self, at: usize, journal: &Journal) -> Result<Result<Option<Dropped>, String>> {
+    /// Why each task is dropped, if it is. The inner error is this machine's fault, and says
+    /// nothing about any task.
+    pub fn verdicts(&self, journal: &Journal) -> Result<Result<Vec<Option<Dropped>>, String>> {
+        (0..self.tasks.len()).map(|at| self.verdict(at, journal)).collect()
+    }
+
+    fn verdict(&self, at: usize, journal: &Journal) -> Result<Result<Option<Dropped>, String>> {
         for repeat in 1..=ROUNDS {
             for arm in [FIX, BASE] {
                 let job = Job { kind: JobKind::Validation, change: index(at), arm, repeat };
@@ -119,7 +115,7 @@ impl Work for Validation {
         let (task, fix) = &self.tasks[job.change as usize];
         let checks = proto::Checks {
             patch: (job.arm == FIX).then(|| journal.put_blob(fix)).transpose()?,
-            ..self.hidden_tests.of(task, &self.grading, journal)?
+            ..self.hidden_tests.of(task, fix, &self.grading, journal)?
         };
         let label = format!("{} {:.12}", job.kind.name(), task.commit);
         Ok(wire_task(task, label, proto::task::Kind::Checks(checks)))

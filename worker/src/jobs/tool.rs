@@ -1,0 +1,102 @@
+//! Running a command that is no agent: a check, or an arm's context command.
+
+use std::{collections::VecDeque, io, path::Path};
+
+use agent::LanePaths;
+use sandbox::{Command, End, Exit, Limit, Scratch, StartError};
+
+use super::{Fault, Job};
+
+/// A command that ran.
+pub(super) struct Ran {
+    pub exit: Exit,
+    /// The end of its output, with no path of this machine.
+    pub output: String,
+    pub truncated: bool,
+}
+
+impl Job<'_> {
+    /// `argv` in `clone`: offline, with none of the agents' variables.
+    pub(super) fn command<'s>(
+        &self,
+        argv: &[String],
+        clone: &Path,
+        scratch: &'s Scratch,
+    ) -> Command<'s> {
+        Command {
+            args: argv.iter().skip(1).map(Into::into).collect(),
+            env: agent::lane_environment(&self.runner.sandbox, &[]),
+            cwd: clone.to_owned(),
+            own_proc: true,
+            timeout: self.runner.timeout(),
+            ..Command::new(argv.first().map_or("", String::as_str), scratch)
+        }
+    }
+
+    /// Runs it, and keeps the last `most` bytes of its output. The inner error is a program that
+    /// can't be started.
+    pub(super) fn run(
+        &self,
+        command: &Command<'_>,
+        most: usize,
+    ) -> Result<Result<Ran, String>, Fault> {
+        let mut tail = Tail { bytes: VecDeque::new(), most, truncated: false };
+        let paths = LanePaths::new(&command.cwd, command.scratch);
+        match self.runner.sandbox.run(command, &mut tail, self.cancel) {
+            Ok(Exit { end: End::Cancelled, .. }) => Err(Fault::Returned),
+            Ok(exit) => {
+                let output = String::from_utf8_lossy(tail.bytes.make_contiguous()).into_owned();
+                Ok(Ok(Ran { exit, output: paths.mask(output), truncated: tail.truncated }))
+            }
+            Err(error @ StartError::Program { .. }) => Ok(Err(paths.mask(error.to_string()))),
+            Err(error) => Err(Fault::setup(error)),
+        }
+    }
+}
+
+impl Ran {
+    /// The status as a shell would give it; `None` if the command was stopped at a limit.
+    pub fn status(&self) -> Option<i32> {
+        match self.exit.end {
+            End::Code(code) => Some(code),
+            End::Signal(signal) => Some(128 + signal),
+            End::Timeout | End::Cancelled | End::Limit(_) => None,
+        }
+    }
+
+    pub fn ending(&self) -> String {
+        match self.exit.end {
+            End::Code(code) => format!("exited {code}"),
+            End::Signal(signal) => format!("died of signal {signal}"),
+            End::Timeout | End::Cancelled => "timed out".to_owned(),
+            End::Limit(Limit::Memory) => "passed --max-memory".to_owned(),
+            End::Limit(Limit::Processes) => "passed --max-processes".to_owned(),
+            End::Limit(Limit::Disk) => "passed --max-disk".to_owned(),
+            End::Limit(Limit::Output) => "passed the limit on output".to_owned(),
+        }
+    }
+}
+
+struct Tail {
+    bytes: VecDeque<u8>,
+    most: usize,
+    truncated: bool,
+}
+
+impl io::Write for Tail {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.extend(bytes);
+        let excess = self.bytes.len().saturating_sub(self.most);
+        self.truncated |= self.bytes.drain(..excess).len() > 0;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The last line that holds any text.
+pub(super) fn last_line(text: &str) -> &str {
+    text.trim_end().lines().next_back().unwrap_or("it printed nothing")
+}
