@@ -6,6 +6,7 @@
 It runs only in a network namespace of its own, so that nothing it starts can reach a real service.
 The command gets OPENAI_BASE_URL and ANTHROPIC_BASE_URL, or with --proxy an HTTPS_PROXY that answers
 for every host. Each response counts 100 input tokens, 40 of them cached, and 7 output tokens.
+A tool call that prints `decoy at HOST:PORT` has a second server started there.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import fcntl
 import itertools
 import json
 import os
+import re
 import socket
 import ssl
 import struct
@@ -101,11 +103,19 @@ class Service:
         self.serial = itertools.count(1)
         self.faults = itertools.cycle(options.faults.split(","))
         self.refresh_token = "made-up-refresh-token-0"
+        self.decoys: set[tuple[str, str]] = set()
         self.tls: ssl.SSLContext | None = None
 
     def record(self, **fields: object) -> None:
         with self.lock:
             print(json.dumps(fields), file=self.log, flush=True)
+
+    def start_decoys(self, output: str) -> None:
+        with self.lock:
+            wanted = set(re.findall(r"decoy at (127[\d.]+):(\d+)", output)) - self.decoys
+            self.decoys |= wanted
+            for host, port in wanted:
+                serve(host, int(port), Decoy)
 
     def rotate(self, presented: str) -> Json | None:
         """New tokens for the current refresh token, which then stops working."""
@@ -270,6 +280,7 @@ class Handler(BaseHTTPRequestHandler):
             serial, fault = next(service.serial), next(service.faults)
         if command is None:
             fault = options.last or fault
+        service.start_decoys(json.dumps(results))
         host = self.headers["Host"]
         service.record(
             kind="model",
@@ -374,9 +385,6 @@ def main() -> int:
     parser.add_argument("--faults", default="ok", help=f"a repeating list of: {faults}")
     parser.add_argument("--last", help="the fault that takes the place of every reply")
     parser.add_argument(
-        "--decoy", action="append", default=[], help="HOST:PORT of a second server"
-    )
-    parser.add_argument(
         "--proxy", action="store_true", help="stand in as the HTTPS proxy"
     )
     parser.add_argument("command", nargs="+")
@@ -399,9 +407,6 @@ def main() -> int:
                 "NODE_EXTRA_CA_CERTS": trusted,
             }
         serve("127.0.0.1", PORT, Handler)
-        for decoy in options.decoy:
-            host, port = decoy.split(":")
-            serve(host, int(port), Decoy)
         return subprocess.run(
             options.command, env=os.environ | settings, check=False
         ).returncode

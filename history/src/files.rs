@@ -1,14 +1,11 @@
 //! The files of a commit.
 
-use std::ops::ControlFlow;
-
-use gix::{ObjectId, objs::tree::EntryKind};
-use globset::GlobSet;
+use gix::objs::tree::EntryKind;
 use trial::CommitId;
 
 use crate::{
     Error, Repository,
-    objects::{Entry, Objects, object_id},
+    objects::{Objects, object_id},
 };
 
 /// A file as a commit has it.
@@ -33,32 +30,13 @@ impl Repository {
     pub fn file(&self, commit: CommitId, path: &str) -> Result<Option<File>, Error> {
         let mut objects = Objects::new(self);
         let tree = objects.commit(object_id(commit))?.tree;
-        let entry = objects.entry(tree, path)?;
-        entry.map_or(Ok(None), |entry| read(&mut objects, path.to_owned(), entry))
+        let Some(entry) = objects.entry(tree, path)? else { return Ok(None) };
+        let mode = match entry.kind {
+            EntryKind::Blob => Mode::Regular,
+            EntryKind::BlobExecutable => Mode::Executable,
+            EntryKind::Link => Mode::Symlink,
+            EntryKind::Tree | EntryKind::Commit => return Ok(None),
+        };
+        Ok(Some(File { path: path.to_owned(), mode, bytes: objects.blob(entry.id)?.to_vec() }))
     }
-
-    /// The files of `commit` whose paths are UTF-8 and match `globs`, sorted.
-    pub fn files_matching(&self, commit: CommitId, globs: &GlobSet) -> Result<Vec<File>, Error> {
-        let mut objects = Objects::new(self);
-        let tree = objects.commit(object_id(commit))?.tree;
-        let mut found = Vec::new();
-        objects.diff([ObjectId::empty_tree(tree.kind()), tree], |file| {
-            let path = String::try_from(file.path).ok().filter(|path| globs.is_match(path));
-            found.extend(path.zip(file.new));
-            ControlFlow::Continue(())
-        })?;
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        let files = found.into_iter().map(|(path, entry)| read(&mut objects, path, entry));
-        files.filter_map(Result::transpose).collect()
-    }
-}
-
-fn read(objects: &mut Objects, path: String, entry: Entry) -> Result<Option<File>, Error> {
-    let mode = match entry.kind {
-        EntryKind::Blob => Mode::Regular,
-        EntryKind::BlobExecutable => Mode::Executable,
-        EntryKind::Link => Mode::Symlink,
-        EntryKind::Tree | EntryKind::Commit => return Ok(None),
-    };
-    Ok(Some(File { path, mode, bytes: objects.blob(entry.id)?.to_vec() }))
 }

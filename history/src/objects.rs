@@ -93,16 +93,18 @@ impl<'a> Objects<'a> {
 
     /// The entry at `path` in `tree`.
     pub fn entry(&mut self, tree: ObjectId, path: &str) -> Result<Option<Entry>, Error> {
-        let [root, inner] = &mut self.buffers;
-        let found = entries(&self.store, tree, root).and_then(|root| {
-            root.lookup_entry(&self.store, inner, path.split('/').map(str::as_bytes))
-        });
-        // The lookup reads a missing tree as a missing path.
-        if let Some(id) = self.store.missing.take() {
-            return Err(self.repository.missing(id));
+        // gix's own lookup would try to read a submodule's commit as a tree.
+        let fail = |cause| self.store.blame(self.repository, cause);
+        let mut found = Some(Entry { kind: EntryKind::Tree, id: tree });
+        for name in path.split('/') {
+            let Some(Entry { kind: EntryKind::Tree, id }) = found else { return Ok(None) };
+            let entry = entries(&self.store, id, &mut self.buffers[0])
+                .map_err(fail)?
+                .find(|entry| entry.as_ref().map_or(true, |entry| entry.filename == name));
+            let entry = entry.transpose().map_err(fail)?;
+            found = entry.map(|entry| Entry { kind: entry.mode.kind(), id: entry.oid.to_owned() });
         }
-        let found = found.map_err(|cause| self.repository.unreadable(cause))?;
-        Ok(found.map(|entry| Entry { kind: entry.mode.kind(), id: entry.oid }))
+        Ok(found)
     }
 
     /// Calls `each` with the files that differ between two trees, in no stated order, until it
