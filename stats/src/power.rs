@@ -15,6 +15,10 @@ pub struct Spread {
     pub step: f64,
     /// How many changes the estimate rests on.
     pub changes: usize,
+    /// The variance of the changes' means, and the part of it that is due to `within`.
+    of_means: (f64, f64),
+    /// The degrees of freedom of `within`.
+    freedom: usize,
 }
 
 impl Spread {
@@ -29,9 +33,10 @@ impl Spread {
         let within = (freedom > 0)
             .then(|| changes.iter().map(|change| squares(change)).sum::<f64>() / real(freedom));
         let noise = within.unwrap_or(0.0) * mean(changes.iter().map(|c| 1.0 / real(c.len())))?;
-        let between = (squares(&means) / real(means.len() - 1) - noise).max(0.0);
+        let total = squares(&means) / real(means.len() - 1);
+        let (between, of_means) = ((total - noise).max(0.0), (total, noise));
         let step = changes.iter().flatten().fold(0.0, |step, x| common_step(step, x.abs()));
-        Some(Self { between, within, step, changes: changes.len() })
+        Some(Self { between, within, step, changes: changes.len(), of_means, freedom })
     }
 
     /// The variance of a change's mean difference.
@@ -39,13 +44,19 @@ impl Spread {
         self.between + self.within.unwrap_or(0.0) / f64::from(repeats)
     }
 
-    /// The spreads between which the true one lies, four times in five, were differences normal.
+    /// The spreads at the ends of each variance's 80% range, were differences normal.
     pub fn range(&self) -> [Self; 2] {
-        let freedom = real(self.changes - 1);
-        let chi = ChiSquared::new(freedom).expect("there are two changes");
+        let (total, noise) = self.of_means;
         [0.9, 0.1].map(|level| {
-            let scale = freedom / chi.inverse_cdf(level);
-            Self { between: self.between * scale, within: self.within.map(|v| v * scale), ..*self }
+            let scale = |freedom| {
+                let chi = ChiSquared::new(real(freedom)).expect("each variance has some freedom");
+                real(freedom) / chi.inverse_cdf(level)
+            };
+            Self {
+                between: (total * scale(self.changes - 1) - noise).max(0.0),
+                within: self.within.map(|within| within * scale(self.freedom)),
+                ..*self
+            }
         })
     }
 }
@@ -122,8 +133,15 @@ mod tests {
     }
 
     #[test]
+    fn a_small_pilot_can_hide_variance_between_changes() {
+        let spread = Spread::of(&[vec![0.0, 1.0], vec![1.0, 0.0], vec![1.0, 1.0]]).unwrap();
+        assert_eq!([spread.between > 0.0, spread.range()[1].between > 0.0], [false, true]);
+    }
+
+    #[test]
     fn sizes_a_paired_t_test_as_the_tables_do() {
-        let spread = Spread { between: 1.0, within: None, step: 0.0, changes: 30 };
+        let spread =
+            Spread { step: 0.0, ..Spread::of(&[vec![-1.0], vec![0.0], vec![1.0]]).unwrap() };
         let changes = |delta| Study { spread, delta, alpha: 0.05 }.changes_for(0.8, 1, 5_000_000);
         assert_eq!([0.5, 0.2, 9.0, 0.0].map(changes), [Some(34), Some(199), Some(6), None]);
     }

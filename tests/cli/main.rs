@@ -1,14 +1,21 @@
 //! Whole-program tests: each runs the real binary.
 
-mod fixture;
-mod select;
 mod browser;
+mod chaos;
 mod chromium;
+mod confinement;
 mod console;
-mod reports;
-mod score;
 mod corvint;
 mod doctor;
+mod fixture;
+mod fleet;
+mod protocol;
 mod real_agents;
+mod reference;
+mod reports;
+mod resume;
+mod run;
+mod score;
+mod select;
 mod support;
 mod views;

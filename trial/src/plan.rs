@@ -12,6 +12,9 @@ use crate::{
 /// The numbers of repeats that a plan weighs.
 const REPEATS: [u32; 9] = [1, 2, 3, 5, 8, 10, 20, 50, 100];
 
+/// How many of the designs that fit the population are given.
+const FITTING_DESIGNS: usize = 5;
+
 /// What the trial should be able to find.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Goal {
@@ -117,6 +120,8 @@ impl Plan {
         let mut designs: Vec<Design> = repeats.iter().filter_map(design).collect();
         // More repeats that save no change are only dearer.
         designs.dedup_by_key(|design| design.changes);
+        let first_fit = designs.iter().position(|design| design.fits);
+        designs.truncate(first_fit.map_or(designs.len(), |first| first + FITTING_DESIGNS));
         designs.sort_by_key(|design| design.lanes);
 
         let all = u32::try_from(available_changes).unwrap_or(u32::MAX);

@@ -47,7 +47,7 @@ fn table(table: &Table) -> String {
 fn escape(cell: &Cell) -> String {
     let mut text = String::new();
     for c in cell.text().trim().chars() {
-        if "\\`*_~[]<>|&$#".contains(c) {
+        if "\\`*_~[]<>|&$".contains(c) {
             text.push('\\');
         }
         text.push(c);

@@ -48,35 +48,27 @@ impl Document {
         )));
 
         let available = plan.available_changes;
-        let advice = match plan.designs.iter().find(|design| design.fits) {
-            Some(design) => Block::Lead(
-                Tone::Good.cell(format!(
-                    "select --limit {}, run --repeats {}",
-                    design.changes, design.repeats
-                )),
-                format!("is the cheapest that fits the {available} changes available.").into(),
-            ),
-            None => Block::Lead(
-                Tone::Bad.cell("The population is too small"),
-                format!(
-                    "{}: its {available} available changes reach {} power at best.",
-                    if plan.variance_within.0.is_some() {
-                        "for any number of repeats"
-                    } else {
-                        "at one repeat"
-                    },
-                    percent(plan.best_power),
-                )
-                .into(),
-            ),
+        let advice = if let Some(fit) = plan.designs.iter().find(|design| design.fits) {
+            Tone::Good.cell(format!(
+                "The cheapest within the {available} changes available: \
+                 select --limit {}, run --repeats {}.",
+                fit.changes, fit.repeats
+            ))
+        } else {
+            let known = plan.variance_within.0.is_some();
+            Tone::Bad.cell(format!(
+                "The population is too small {}: the {available} changes available reach {} \
+                 power at best.",
+                if known { "for any number of repeats up to 100" } else { "at one repeat" },
+                percent(plan.best_power),
+            ))
         };
         let roughness = format!(
-            "A variance from {} is {}: four times in five, the changes truly needed lie within \
-             Range.",
+            "A variance from {} is {}. Range gives the changes needed at each end of its 80% range.",
             count(plan.pilot_changes, "change"),
             if plan.pilot_changes < 30 { "a rough guess" } else { "an estimate" },
         );
-        document.add([advice, Block::Line(roughness.into())]);
+        document.add([advice, roughness.into()].map(Block::Line));
         document
     }
 }

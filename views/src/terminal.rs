@@ -8,8 +8,6 @@ use crate::{
     model::{Cell, Table, Tone},
 };
 
-/// The width of tables where there is no terminal.
-const PAGE: usize = 100;
 const NARROWEST: usize = 20;
 const GAP: &str = "  ";
 
@@ -60,38 +58,33 @@ impl Terminal {
         }
     }
 
-    /// Columns that don't fit go on in another table below, beside the first column again.
+    /// A table too wide for the terminal becomes a paragraph for each row.
     fn table(self, table: &Table) -> Vec<String> {
         let headings: Vec<_> = table.headings.iter().map(|h| Tone::Muted.cell(h.text())).collect();
         let rows = || [&headings].into_iter().chain(&table.rows);
         let width = |column: usize| rows().map(|row| measure_text_width(row[column].text())).max();
         let widths: Vec<usize> = (0..headings.len()).filter_map(width).collect();
+        let needed = widths.iter().sum::<usize>() + GAP.len() * (widths.len() - 1);
 
-        let mut parts = vec![vec![0]];
-        let mut used = widths[0];
-        for (column, width) in widths.iter().enumerate().skip(1) {
-            if used + GAP.len() + width > self.width.unwrap_or(PAGE) && column > 1 {
-                parts.push(vec![0]);
-                used = widths[0];
-            }
-            used += GAP.len() + width;
-            parts.last_mut().expect("there is a first part").push(column);
+        if self.width.is_some_and(|width| needed > width) {
+            let record = |row: &Vec<Cell>| {
+                let fields = headings.iter().zip(row).skip(1).filter(|(_, c)| !c.text().is_empty());
+                let fields =
+                    fields.map(|(name, c)| format!("{} {}", self.paint(name), self.paint(c)));
+                let fields = fields.collect::<Vec<_>>().join(", ");
+                [self.wrap(&self.paint(&row[0]), ""), self.wrap(&format!("{GAP}{fields}"), GAP)]
+            };
+            return table.rows.iter().flat_map(record).flatten().collect();
         }
-
-        let line = |row: &[Cell], columns: &[usize]| {
-            let cell = |&column: &usize| {
+        let line = |row: &Vec<Cell>| {
+            let cell = |(column, cell)| {
                 let side =
                     if table.aligns_right(column) { Alignment::Right } else { Alignment::Left };
-                pad_str(&self.paint(&row[column]), widths[column], side, None).into_owned()
+                pad_str(&self.paint(cell), widths[column], side, None).into_owned()
             };
-            self.wrap(&columns.iter().map(cell).collect::<Vec<_>>().join(GAP), GAP)
+            row.iter().enumerate().map(cell).collect::<Vec<_>>().join(GAP).trim_end().to_owned()
         };
-        let part = |columns: &Vec<usize>| {
-            let says_something =
-                |row: &&Vec<Cell>| columns[1..].iter().any(|&c| !row[c].text().is_empty());
-            rows().filter(says_something).flat_map(|row| line(row, columns)).collect::<Vec<_>>()
-        };
-        parts.iter().map(part).collect::<Vec<_>>().join(&String::new())
+        rows().map(line).collect()
     }
 
     fn wrap(self, line: &str, indent: &str) -> Vec<String> {

@@ -7,6 +7,9 @@ use trial::{Figure, Observed, PValue, score::Interval};
 /// Stands for a value that was not measured.
 pub const UNMEASURED: &str = "n/a";
 
+/// The bytes at which text is cut to make a line.
+pub const LONGEST_LINE: usize = 600;
+
 /// `text` with every character that could steer a terminal, or reorder a line, spelled out.
 /// Line breaks and tabs stay.
 pub fn inert(text: &str) -> Cow<'_, str> {
@@ -27,8 +30,7 @@ pub fn steers(c: char) -> bool {
 
 /// `text` made inert, on one line of bounded length.
 pub fn line(text: &str) -> String {
-    const LONGEST: usize = 600;
-    let end = text.floor_char_boundary(LONGEST);
+    let end = text.floor_char_boundary(LONGEST_LINE);
     inert(&text[..end]).replace(['\n', '\t'], " ") + if end < text.len() { "…" } else { "" }
 }
 

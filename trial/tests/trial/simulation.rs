@@ -57,7 +57,7 @@ fn planned_power_is_within_five_points_of_the_scorer() {
     for (kind, effect, repeats) in
         [(Kind::Review, 0.3, 1), (Kind::Review, 0.2, 5), (Kind::Implement, 0.5, 1)]
     {
-        let plan = plan(&simulate(kind, (1500, 3), effect, usize::MAX), effect).unwrap();
+        let plan = plan(&simulate(kind, (6000, 3), effect, usize::MAX), effect).unwrap();
         let design = plan.designs.iter().find(|design| design.repeats == repeats).unwrap();
         let trial = |seed| simulate(kind, (design.changes as usize, repeats), effect, seed);
         let found = share(500, trial, &[Direction::Better]);

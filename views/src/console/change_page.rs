@@ -15,6 +15,10 @@ use crate::{
 
 const LANES_PER_PAGE: usize = 12;
 const MOST_CITATIONS: usize = 40;
+/// The bytes of recorded text that each part of a served page shares. They keep it under 1 MB.
+const QUESTION_ROOM: usize = 100_000;
+const LANES_ROOM: usize = 540_000;
+const EVIDENCE_ROOM: usize = 20_000;
 
 pub(super) fn body(page: &Page, place: usize) -> Markup {
     let (run, header) = (page.run, page.run.header());
@@ -26,6 +30,7 @@ pub(super) fn body(page: &Page, place: usize) -> Markup {
     let neighbour =
         |other: Option<usize>| page.change_link(other.filter(|c| *c < header.changes.len())?);
     let (answer, paths) = run.answer(place);
+    page.allot(QUESTION_ROOM);
     html! {
         header.top {
             div {
@@ -43,7 +48,7 @@ pub(super) fn body(page: &Page, place: usize) -> Markup {
         (marks(&run.overview.marks))
         div.columns {
             div.stack {
-                (card(answer, &html! { ul.paths { @for path in paths { li { code { (path) } } } } }))
+                (card(answer, &html! { ul.lines { @for path in paths { li { code { (path) } } } } }))
                 (table_card("On this change", &run.change_table(place)))
             }
             div.stack {
@@ -56,21 +61,28 @@ pub(super) fn body(page: &Page, place: usize) -> Markup {
             @let (pair, whole) = (run.pair(place, repeat), as_text(repeat));
             h2.repeat id=[page.served().map(|_| format!("repeat-{}", repeat + 1))] { "Repeat " (repeat + 1) }
             div.lanes { @for view in &pair.lanes { (lane(page, view, whole.as_deref())) } }
-            @if !pair.sides.is_empty() {
-                (card("Pair evidence", &html! {
-                    (evidence_table(page, &pair.sides))
-                    @for output in pair.sides.iter().flat_map(Side::outputs) {
-                        (page.excerpt(&output, whole.as_deref()))
-                    }
-                }))
-            }
+            @if !pair.sides.is_empty() { (evidence(page, &pair.sides, whole.as_deref())) }
         }
         (pager)
     }
 }
 
+fn evidence(page: &Page, sides: &[Side], whole: Option<&str>) -> Markup {
+    page.allot(EVIDENCE_ROOM);
+    let outputs = sides.iter().flat_map(Side::outputs);
+    card(
+        "Pair evidence",
+        &html! {
+            (evidence_table(page, sides))
+            @for output in outputs { (page.excerpt(&output, whole)) }
+        },
+    )
+}
+
 fn lane(page: &Page, lane: &LaneView, whole: Option<&str>) -> Markup {
-    let shown = lane.citations.iter().take(MOST_CITATIONS).take_while(|_| page.has_room());
+    page.allot(LANES_ROOM / page.run.header().arms.len().max(LANES_PER_PAGE));
+    let floor = page.room() / 2;
+    let shown = lane.citations.iter().take(MOST_CITATIONS).take_while(|_| page.room() > floor);
     let citations: Vec<Markup> = shown
         .map(|[hit, path, said]| {
             page.spend(html! { li { (badge(hit)) div { code { (path) } " " small { (said) } } } })

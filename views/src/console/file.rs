@@ -19,7 +19,6 @@ pub fn html_file(run: &Run) -> String {
     let mut page = Page::new(run, Place::File(total), Query::default());
     let (mut changes, mut bytes) = (Vec::new(), 0);
     while changes.len() < total && bytes < ROOM {
-        page.refill();
         let body = change_page::body(&page, changes.len());
         bytes += body.0.len();
         changes.push(body);

@@ -10,10 +10,8 @@ use crate::{
     words::{inert, line},
 };
 
-/// The bytes of recorded text on a served page, which keep it under a megabyte.
-pub(super) const PAGE_ROOM: usize = 600_000;
-/// The most that one text takes of that.
-const TEXT_ROOM: usize = 40_000;
+/// The most bytes of a page that one text takes.
+pub(super) const TEXT_ROOM: usize = 40_000;
 
 pub(super) struct Page<'a> {
     pub run: &'a Run,
@@ -50,7 +48,7 @@ pub(super) struct Query {
 
 impl<'a> Page<'a> {
     pub fn new(run: &'a Run, place: Place, query: Query) -> Self {
-        Self { run, place, query, room: Cell::new(PAGE_ROOM) }
+        Self { run, place, query, room: Cell::new(0) }
     }
 
     /// The run's address, unless the page is in a file.
@@ -98,13 +96,13 @@ impl<'a> Page<'a> {
         (start..end, pager)
     }
 
-    pub fn refill(&self) {
-        self.room.set(PAGE_ROOM);
+    /// Sets the bytes that the next part of the page may spend on recorded text.
+    pub fn allot(&self, bytes: usize) {
+        self.room.set(bytes);
     }
 
-    /// Whether there is room for another text of the longest kind.
-    pub fn has_room(&self) -> bool {
-        self.room.get() >= TEXT_ROOM
+    pub fn room(&self) -> usize {
+        self.room.get()
     }
 
     /// Counts markup against the room left.
@@ -125,7 +123,8 @@ impl<'a> Page<'a> {
 
     /// As much of a text as there is room for: the start of a diff, or the end of anything else.
     pub fn text(&self, text: &str, diff: bool, whole: Option<&str>) -> Markup {
-        let room = self.room.get().min(TEXT_ROOM);
+        // No text takes all that is left, so that the next gets some too.
+        let room = (self.room() / 2).min(TEXT_ROOM);
         let mut length = room.min(text.len());
         // Escaping makes some texts several times longer.
         let (shown, markup) = loop {

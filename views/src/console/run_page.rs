@@ -8,7 +8,7 @@ use super::{
     page::Page,
     plots,
 };
-use crate::model::{Run, Side, Verdict};
+use crate::model::{Cell, Run, Side, Verdict};
 
 const SIDES_PER_PAGE: usize = 60;
 
@@ -35,9 +35,9 @@ pub(super) fn list<'a>(runs: impl Iterator<Item = (String, &'a Run)>) -> Markup 
 pub(super) fn body(page: &Page) -> Markup {
     let (run, overview) = (page.run, &page.run.overview);
     let rows = run.change_rows();
-    let measure = overview.arms.headings[1].text().to_lowercase();
-    let names: Vec<_> =
-        overview.arms.rows.iter().map(|row| format!("{} {measure}", row[0].text())).collect();
+    let measure = overview.arms.headings[1].text();
+    let name = |row: &Vec<Cell>| format!("{} {}", row[0].text(), measure.to_lowercase());
+    let names: Vec<_> = overview.arms.rows.iter().map(name).collect();
     let figures = overview.arms.rows.iter().map(|row| row[1].text());
     html! {
         header.top {
@@ -51,27 +51,21 @@ pub(super) fn body(page: &Page) -> Markup {
                 p { (detail) }
             }
         }
-        div.columns {
+        div.columns.cards {
             (card("Differences, with 95% intervals", &html! {
                 (plots::intervals(&overview.comparisons))
                 (table("Contrasts", &overview.contrasts))
             }))
-            div.stack {
-                @for arm in 1..run.header().arms.len() {
-                    @let title = format!("By change: the {} of {}", run.measure_name(), run.arm_name(arm));
-                    (card(&title, &plots::paired(page, rows, arm)))
-                }
+            @for (arm, comparison) in (1..run.header().arms.len()).zip(&overview.comparisons) {
+                @let title = format!("{measure} by change: {}", comparison.name.text());
+                (card(&title, &plots::paired(page, rows, arm)))
             }
-        }
-        div.columns {
-            (card("Arms", &html! {
-                (table("Arms", &overview.arms))
-                @for loss in &overview.losses { p.note { (loss) } }
+            (table_card("Arms", &overview.arms))
+            (table_card("How the arms differ", &overview.setup))
+            @if !overview.gates.rows.is_empty() { (table_card("Gates", &overview.gates)) }
+            (card("Errors and dropped pairs", &html! {
+                ul.lines { @for loss in &overview.losses { li { (loss) } } }
             }))
-            div.stack {
-                (table_card("How the arms differ", &overview.setup))
-                @if !overview.gates.rows.is_empty() { (table_card("Gates", &overview.gates)) }
-            }
         }
         (changes::table(page, rows))
         @if !run.report.pair_evidence.is_empty() { (evidence(page)) }

@@ -11,11 +11,15 @@ use maud::{Markup, html};
 use serde_json::Value;
 use trial::Digest;
 
-use super::page::Page;
+use super::page::{Page, TEXT_ROOM};
 use crate::model::{Cell, Run};
 
 /// The most that a transcript holds.
 const LIMIT: u64 = 64 << 20;
+
+/// The bytes that a transcript is given on its own page, and in a file.
+const PAGE_ROOM: usize = 600_000;
+const ROOM_IN_FILE: usize = 140_000;
 
 impl Run {
     pub(super) fn transcript(&self, digest: Digest) -> io::Result<impl BufRead + use<>> {
@@ -29,10 +33,11 @@ impl Run {
 /// The entries from the line that the query names, for as long as the page has room.
 pub(super) fn entries(page: &Page, digest: Digest) -> Markup {
     let whole = page.served().map(|run| format!("{run}/transcripts/{digest}/text"));
+    page.allot(if whole.is_some() { PAGE_ROOM } else { ROOM_IN_FILE });
     let mut shown = Vec::new();
     let read = page.run.transcript(digest).and_then(|transcript| {
         for (number, line) in transcript.split(b'\n').enumerate().skip(page.query.from) {
-            if !page.has_room() {
+            if page.room() < 2 * TEXT_ROOM {
                 return Ok(Some(number));
             }
             for (speaker, text) in read_line(&String::from_utf8_lossy(&line?)) {

@@ -8,7 +8,7 @@ use trial::{
 };
 
 use super::{Cell, Run, Side, Tone, overview::spend};
-use crate::words::{UNMEASURED, count, decimal};
+use crate::words::{LONGEST_LINE, UNMEASURED, count, decimal};
 
 /// One change and one repeat, across the arms.
 #[derive(Clone, Debug)]
@@ -134,6 +134,11 @@ impl Run {
             }
         }
         let texts = [
+            // A note has room for only the start of a long error.
+            lane.error
+                .as_deref()
+                .filter(|e| e.len() > LONGEST_LINE)
+                .map(|text| Excerpt::new("Error", text, true)),
             lane.stderr.as_deref().map(|text| Excerpt::new("Stderr", text, true)),
             Some(Excerpt::new("Reply", &lane.reply, unreadable)),
             lane.patch.as_deref().map(|text| Excerpt::diff("Result", text)),

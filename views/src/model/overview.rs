@@ -1,9 +1,7 @@
 //! A trial at a glance, from its header and summary alone.
 
-use std::collections::BTreeMap;
-
 use trial::{
-    FailureKind, Figure, Kind, Observed, Partition, Usage,
+    Figure, Kind, Observed, Partition, Usage,
     reply::ReplyState,
     report::{Header, Summary},
     score::{
@@ -68,11 +66,11 @@ impl Overview {
             marks: marks(header, summary),
             verdicts: summary.arms.iter().map(verdict).collect(),
             arms: arms(header.kind, summary),
-            contrasts: contrasts(header, summary, &comparisons),
+            contrasts: contrasts(header, &comparisons),
+            losses: losses(summary, &comparisons),
             comparisons,
             gates: gates(summary),
             setup: setup::table(header),
-            losses: losses(summary),
         }
     }
 }
@@ -185,26 +183,16 @@ pub(super) fn spend(usage: &Usage) -> [(&'static str, String); 3] {
     ]
 }
 
-fn contrasts(header: &Header, summary: &Summary, comparisons: &[Comparison]) -> Table {
-    // Contrasts then cover different lanes, so each shows the means that it rests on.
-    let uneven = summary.errored_lanes + summary.pending_lanes > 0;
+fn contrasts(header: &Header, comparisons: &[Comparison]) -> Table {
     let rows = comparisons.iter().map(|Comparison { name, contrast, .. }| {
-        let mut row = vec![
+        vec![
             ("Contrast", name.clone()),
             ("Δ", or_unmeasured(contrast.estimate.delta, signed).into()),
             ("95% interval", or_unmeasured(contrast.estimate.delta_ci95, interval).into()),
             ("p", or_unmeasured(contrast.sign_flip_p_holm, p_value).into()),
             ("McNemar", or_unmeasured(contrast.mcnemar.p_value, p_value).into()),
             ("Shown", verdict::label(contrast.verdict.direction)),
-        ];
-        if uneven {
-            let (Measures::Review { mean_miss: means, .. }
-            | Measures::Implement { pass_rate: means, .. }) = &contrast.measures;
-            let [reference, arm] = [0, 1].map(|side| or_unmeasured(means[side], decimal));
-            row.push(("Changes", contrast.estimate.pairs_scored.to_string().into()));
-            row.push(("Means", format!("{arm} vs {reference}").into()));
-        }
-        row
+        ]
     });
     let sign = match header.kind {
         Kind::Review => "misses less",
@@ -252,27 +240,34 @@ fn gates(summary: &Summary) -> Table {
     Table::of(rows).with_figures()
 }
 
-fn losses(summary: &Summary) -> Vec<Cell> {
-    let by_kind = |counts: &BTreeMap<FailureKind, usize>| {
-        counts.iter().map(|(kind, n)| format!("{n} {kind}")).collect::<Vec<_>>().join(", ")
-    };
+fn losses(summary: &Summary, comparisons: &[Comparison]) -> Vec<Cell> {
     let mut lines = Vec::new();
+    if summary.errored_lanes == 0 {
+        lines.push(Tone::Muted.cell("No lane errored, and no pair was dropped."));
+    }
     for (arm, own) in summary.by_arm.iter().filter(|(_, own)| !own.errors.is_empty()) {
-        lines.push(format!("Errors in {arm}: {}.", by_kind(&own.errors)));
+        let kinds: Vec<_> = own.errors.iter().map(|(kind, n)| format!("{n} {kind}")).collect();
+        lines.push(Tone::Warn.cell(format!("Errors in {arm}: {}.", kinds.join(", "))));
     }
-    for (arm, contrast) in summary.arms.iter().filter(|(_, c)| c.repeat_pairs_dropped > 0) {
-        lines.push(format!(
-            "Dropped from the contrast of {arm}: {}, and with them {}.",
-            count(contrast.repeat_pairs_dropped, "pair"),
-            count(contrast.pairs_dropped, "whole change"),
-        ));
-        if let Some(estimate) = &contrast.final_errors_as_miss {
-            let estimate = verdict::estimate(estimate);
-            lines.push(format!("With final errors scored as full misses, {arm} has {estimate}."));
-        }
+    if summary.errored_lanes + summary.pending_lanes == 0 {
+        return lines;
     }
-    if lines.is_empty() {
-        return vec![Tone::Muted.cell("No lane errored, and no pair was dropped.")];
+    // Contrasts now cover different lanes, so each says what it rests on.
+    for Comparison { name, contrast, .. } in comparisons {
+        let (Measures::Review { mean_miss: means, .. }
+        | Measures::Implement { pass_rate: means, .. }) = &contrast.measures;
+        let [reference, arm] = [0, 1].map(|side| or_unmeasured(means[side], decimal));
+        let dropped = match (contrast.repeat_pairs_dropped, contrast.pairs_dropped) {
+            (0, _) => String::new(),
+            (pairs, 0) => format!("; {pairs} dropped"),
+            (pairs, changes) => format!("; {pairs} dropped, and so {}", count(changes, "change")),
+        };
+        let pairs = count(contrast.repeat_pairs_scored, "pair");
+        lines.push(format!("{}: {arm} vs {reference} on {pairs}{dropped}.", name.text()).into());
+        lines.extend(contrast.final_errors_as_miss.as_ref().map(|estimate| {
+            Tone::Muted
+                .cell(format!("With final errors as full misses: {}.", verdict::estimate(estimate)))
+        }));
     }
-    lines.into_iter().map(|line| Tone::Warn.cell(line)).collect()
+    lines
 }

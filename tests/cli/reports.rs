@@ -1,0 +1,97 @@
+//! Made-up reports for the tests of the views.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::json;
+use trial::{
+    Digest, FailureKind, Kind, Partition,
+    report::{RawPairEvidence, RawSide, Report},
+};
+
+pub use self::synthetic::{Does, GOLD, report};
+use crate::support::Desk;
+
+#[path = "../../trial/tests/trial/synthetic.rs"]
+mod synthetic;
+
+pub const ARMS: &[&str] = &["control", "treatment"];
+
+/// Text that a page, a terminal, Markdown and a spreadsheet could each mistake for orders.
+pub const MARKUP: &str =
+    "=1+1 \x1b[2J\u{9b}</pre></title><img src=x onerror=\"window.ran=1\">|[a](b) ``` @name";
+
+/// A review trial in which the treatment is clearly better, and one of its lanes timed out.
+pub fn review() -> Report {
+    report(Kind::Review, ARMS, (12, 2), |change, arm, repeat| match (change, arm, repeat) {
+        (1, 1, 1) => Does::Fails(FailureKind::Timeout),
+        (11, ..) => Does::Finds(2 - arm),
+        _ => Does::Finds((change + repeat as usize) % 2 + arm * (1 + change % 3 / 2)),
+    })
+}
+
+/// A pilot implementation trial of three arms, with pair evidence of each kind.
+pub fn implement() -> Report {
+    let passes = |change, arm, _| Does::Finds(if change % 3 <= arm { GOLD } else { 0 });
+    let mut report = report(Kind::Implement, &["old", "new", "newer"], (4, 1), passes);
+    report.header.partition = Partition::Pilot;
+    let side = |[base, cross, own]: [Option<i32>; 3]| RawSide {
+        test_files: vec!["tests/test_new.py".into()],
+        base: vec![synthetic::check(base)],
+        cross: vec![synthetic::check(cross)],
+        own: vec![synthetic::check(own)],
+        error: None,
+    };
+    let (passes, fails) = (Some(0), Some(1));
+    let error = Some("the result of new is missing".into());
+    let alone = RawSide { cross: Vec::new(), error, ..side([fails, passes, passes]) };
+    for (id, old, new) in [
+        ("c01", side([fails, fails, passes]), side([passes, None, fails])),
+        ("c02", alone, RawSide::default()),
+    ] {
+        let sides = [("old".into(), old), ("new".into(), new)].into();
+        report.pair_evidence.push(RawPairEvidence { id: id.into(), repeat: 1, sides });
+    }
+    report
+}
+
+impl Desk {
+    pub fn report(&self, name: &str, report: &Report) {
+        let mut bytes = Vec::new();
+        report.write(&mut bytes).unwrap();
+        self.write(name, bytes);
+    }
+
+    /// Writes a review trial with `MARKUP` wherever foreign text goes, and a transcript for the
+    /// first lane, whose digest it returns.
+    pub fn marked_up_report(&self, name: &str) -> Digest {
+        let events = [
+            json!({"type": "item.completed", "item": {
+                "type": "command_execution", "command": "git log", "aggregated_output": MARKUP,
+                "exit_code": 0,
+            }}),
+            json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Hello"}]}}),
+        ];
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        write!(gzip, "{}\n{}\nnot JSON\n", events[0], events[1]).unwrap();
+        let gzip = gzip.finish().unwrap();
+        let digest = Digest::of(&gzip);
+        self.write(&format!("{name}.transcripts/{digest}.gz"), gzip);
+
+        let mut report =
+            report(Kind::Review, &["control", MARKUP], (3, 1), |_, _, _| Does::Finds(1));
+        let (text, long) = (|| Some(MARKUP.to_owned()), "w".repeat(400));
+        report.header.repository = MARKUP.into();
+        report.header.sandbox.as_mut().unwrap().confined = false;
+        let change = &mut report.header.changes[0];
+        (change.subject, change.patch) = (text(), Some(format!("@@ -1 +1 @@\n+{MARKUP}\n+{long}")));
+        change.gold.push(MARKUP.into());
+        let [first, second, ..] = &mut report.lanes[..] else { unreachable!() };
+        first.reply = json!({"citations": [{"path": MARKUP}, {"path": long}]}).to_string();
+        (first.transcript, first.leak, first.worker.0) = (Some(digest), true, text());
+        (second.error, second.stderr) = (text(), text());
+        report.lanes.pop();
+        self.report(name, &report);
+        digest
+    }
+}
