@@ -1,7 +1,7 @@
 //! The flags that bound a job, which `run` and `select --kind implement` share.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{self, PathBuf},
     time::Duration,
 };
@@ -61,21 +61,24 @@ impl BoundsArgs {
         &self,
         repository: &Repository,
         name: &str,
-        tasks: impl DoubleEndedIterator<Item = &'t Task> + Clone,
+        tasks: impl Iterator<Item = &'t Task>,
     ) -> Vec<String> {
         let mut names: BTreeSet<_> = self.project_name.iter().cloned().collect();
         names.insert(name.to_owned());
-        names.extend(
-            tasks
-                .clone()
-                .flat_map(|task| &task.source_files)
-                .filter_map(|path| python_package(path)),
-        );
-        if let Some(newest) = tasks.rev().next() {
-            let read = |path: &str| {
-                String::from_utf8(repository.file(newest.commit, path).ok()??.bytes).ok()
-            };
-            names.extend(declared_names(read));
+        // Each member of a workspace is published under a name of its own.
+        let mut folders = BTreeMap::new();
+        for task in tasks {
+            for path in &task.source_files {
+                names.extend(python_module(path));
+                let ends = path.match_indices('/').map(|(at, _)| at + 1);
+                folders.extend(ends.chain([0]).map(|end| (&path[..end], task.commit)));
+            }
+        }
+        for (folder, newest) in folders {
+            names.extend(declared_names(|name| {
+                let file = repository.file(newest, &format!("{folder}{name}")).ok()??;
+                String::from_utf8(file.bytes).ok()
+            }));
         }
         names.into_iter().collect()
     }
@@ -89,13 +92,14 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("write a length of time with its unit, such as 90s or 5m")
 }
 
-fn python_package(path: &str) -> Option<String> {
+/// The top-level package or module that a source file belongs to.
+fn python_module(path: &str) -> Option<String> {
     let module = path.strip_suffix(".py")?;
     let module = module.strip_prefix("src/").or(module.strip_prefix("lib/")).unwrap_or(module);
-    module.split_once('/').map(|(package, _)| package.to_owned())
+    module.split('/').next().map(str::to_owned)
 }
 
-/// What the package files at the top of a tree call the project.
+/// What the package files in one folder call the project.
 fn declared_names(read: impl Fn(&str) -> Option<String>) -> impl Iterator<Item = String> {
     let in_toml = |file, keys: &[&str]| {
         let table = toml::Value::Table(read(file)?.parse().ok()?);
@@ -138,7 +142,7 @@ mod tests {
             Some(text.to_owned())
         };
         assert_eq!(declared_names(read).collect::<Vec<_>>(), ["shop", "@acme/till", "cart"]);
-        assert_eq!(python_package("src/shop/core.py").as_deref(), Some("shop"));
-        assert_eq!(python_package("setup.py"), None);
+        assert_eq!(python_module("src/shop/core.py").as_deref(), Some("shop"));
+        assert_eq!(python_module("till.py").as_deref(), Some("till"));
     }
 }

@@ -35,7 +35,8 @@ pub fn setting(name: &str) -> Option<String> {
 fn readable_path(sandbox: &Sandbox) -> OsString {
     let own = env::var_os("PATH").unwrap_or_default();
     let mut folders = Vec::new();
-    for folder in env::split_paths(&own).chain(env::split_paths(SYSTEM_PATH)) {
+    let first = sandbox.programs().iter().cloned();
+    for folder in first.chain(env::split_paths(&own)).chain(env::split_paths(SYSTEM_PATH)) {
         if folder.is_absolute() && !folders.contains(&folder) && sandbox.can_read(&folder) {
             folders.push(folder);
         }

@@ -15,6 +15,7 @@ use std::{env, iter};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+use crate::furnishings::{Furnishings, make_links};
 use crate::readable::Grant;
 use crate::scratch::Area;
 use crate::streams::Streams;
@@ -35,6 +36,7 @@ pub struct Sandbox {
     setup: Setup,
     hidden: Vec<PathBuf>,
     area: Arc<Area>,
+    furnishings: Furnishings,
 }
 
 impl Sandbox {
@@ -57,7 +59,20 @@ impl Sandbox {
             limits: config.limits,
             area: area.path.clone().into(),
         };
-        Ok(Self { idle: Default::default(), setup, hidden, area: Arc::new(area) })
+        let furnishings = Furnishings::default();
+        Ok(Self { idle: Default::default(), setup, hidden, area: Arc::new(area), furnishings })
+    }
+
+    /// Gives every lane these.
+    pub fn furnished(self, furnishings: Furnishings) -> Result<Self, Refusal> {
+        make_links(&self.area.path, &furnishings.links_above)
+            .map_err(|source| Refusal::Scratch { path: self.area.path.clone(), source })?;
+        Ok(Self { furnishings, ..self })
+    }
+
+    /// The folders for the front of a lane's `PATH`.
+    pub fn programs(&self) -> &[PathBuf] {
+        &self.furnishings.programs
     }
 
     /// Confines as on the oldest supported kernel, so that tests can cover that way too.
@@ -86,7 +101,9 @@ impl Sandbox {
 
     /// Makes fresh folders for one lane.
     pub fn scratch(&self) -> io::Result<Scratch> {
-        Scratch::new(&self.area)
+        let scratch = Scratch::new(&self.area)?;
+        make_links(scratch.home(), &self.furnishings.links_in_home)?;
+        Ok(scratch)
     }
 
     /// Runs `command`, copying its output to `stdout`, until the last of its processes is gone.

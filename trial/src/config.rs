@@ -103,6 +103,12 @@ impl ArmConfig {
         if self.context_command.as_ref().is_some_and(Vec::is_empty) {
             return Some("context_command names no program".to_owned());
         }
+        let holds = |folder: &&String| {
+            self.files.keys().any(|path| path.starts_with(&format!("{folder}/")))
+        };
+        if let Some(path) = self.files.keys().find(holds) {
+            return Some(format!("files: {path:?} is both a file and a folder"));
+        }
         let outside =
             |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git");
         let path = self
@@ -140,6 +146,14 @@ fn with_nearest_key(message: &str) -> String {
         Some(suggestion) => suggestion,
         None if message.contains("string") && message.contains("expected a sequence") => {
             format!("{message}; write a list, such as [\"go\", \"test\"]")
+        }
+        None if message.contains("map, expected path string") => {
+            format!("{message}; put a file's name in quotes, as in {{ \"AGENTS.md\" = \"a.md\" }}")
+        }
+        None if message.contains("escape") => {
+            format!(
+                "{message}; write a path with /, or put text with a backslash in 'single quotes'"
+            )
         }
         None => message.to_owned(),
     }
@@ -180,6 +194,9 @@ mod tests {
         assert!(
             fault("[arms.a]\ncontext = \"cem\"\ncontext_command = [\"x\"]").contains("not both")
         );
+        assert!(fault("[arms.a]\nfiles = { A.md = \"y\" }").contains("name in quotes"));
+        assert!(fault("[arms.a]\nfiles = { a = \"y\", \"a/b\" = \"y\" }").contains("and a folder"));
+        assert!(fault("[arms.a]\ninstructions = \"p\\c.md\"").contains("a path with /"));
         assert!(fault("[arms.\"a,b\"]").contains("comma"));
     }
 

@@ -2,51 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use globset::GlobSet;
 use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::paths::{GlobError, Pieces, fill, glob_set, stays_inside};
-
-/// The files through which a result could steer a test runner without touching a test.
-const PROTECTED: &[&str] = &[
-    // pytest, and what Python loads before it or in its place.
-    "conftest.py",
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    ".pytest.toml",
-    "tox.ini",
-    "setup.cfg",
-    "pyproject.toml",
-    "*.pth",
-    "*.pyc",
-    "entry_points.txt",
-    "{sitecustomize,usercustomize}.py",
-    "{sitecustomize,usercustomize}/",
-    "/{pytest,_pytest,pluggy,unittest}{.py,/**}",
-    "/src/{pytest,_pytest,pluggy,unittest}{.py,/**}",
-    // cargo
-    "Cargo.toml",
-    "Cargo.lock",
-    "build.rs",
-    "**/.cargo/config*",
-    "rust-toolchain*",
-    // go
-    "go.mod",
-    "go.sum",
-    "go.work",
-    "go.work.sum",
-    // Node
-    "package.json",
-    ".npmrc",
-    ".mocharc*",
-    ".babelrc*",
-    ".taprc",
-    "tsconfig*.json",
-    "{jest,vitest,vite,ava,babel,karma,playwright}.{config,conf,setup,workspace}.*",
-];
+use crate::{
+    paths::{GlobError, Pieces, fill, stays_inside},
+    protect::{self, Protected},
+};
 
 /// The `[process_grading]` table of `trial.toml`, frozen in the manifest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,8 +23,9 @@ pub struct Grading {
     /// Variables set for every check.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// Globs of the files that are put back as the change has them before scoring.
-    #[serde(default = "default_protect")]
+    /// Globs of the files that are put back as the change has them before scoring. The last
+    /// match decides, and `!` makes an exception. A manifest has the defaults in front.
+    #[serde(default)]
     pub protect: Vec<String>,
     /// Turns pair evidence on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -115,9 +79,15 @@ impl Grading {
         self.new_tests.as_ref().map_or(Ok(()), NewTests::validate)
     }
 
-    /// The `protect` globs, compiled. They read as in `.gitignore`.
-    pub fn protected(&self) -> Result<GlobSet, GradingError> {
-        glob_set(&self.protect).map_err(GradingError::Protect)
+    /// Puts the defaults and the globs of the `tests` in front of `protect`.
+    pub fn protect_by_default(&mut self, tests: impl IntoIterator<Item = String>) {
+        let defaults = protect::defaults([&self.command].into_iter().chain(&self.pass_to_pass));
+        self.protect.splice(..0, defaults.into_iter().chain(tests));
+    }
+
+    /// The `protect` globs, compiled.
+    pub fn protected(&self) -> Result<Protected, GradingError> {
+        Protected::new(&self.protect).map_err(GradingError::Protect)
     }
 
     /// The commands that run these hidden test files, in order, none twice.
@@ -150,10 +120,6 @@ impl NewTests {
         }
         check_command("new_tests.command", &self.command)
     }
-}
-
-fn default_protect() -> Vec<String> {
-    PROTECTED.iter().map(ToString::to_string).collect()
 }
 
 fn check_command(key: &'static str, command: &[String]) -> Result<(), GradingError> {
@@ -233,26 +199,6 @@ mod tests {
         let grading = grading(r#"command = ["go", "test", "./{dir}"]"#);
         let paths = ["a/x_test.go", "a/y_test.go"].map(String::from);
         assert_eq!(grading.commands(&paths).unwrap(), [["go", "test", "./a"]]);
-    }
-
-    #[test]
-    fn the_defaults_protect_runners_and_leave_sources() {
-        let protected = grading(r#"command = ["t"]"#).protected().unwrap();
-        for path in [
-            "a/b/conftest.py",
-            "pytest.py",
-            "pytest/__main__.py",
-            "src/sitecustomize.py",
-            "a/.cargo/config.toml",
-            "a/build.rs",
-            "go.mod",
-            "jest.config.js",
-        ] {
-            assert!(protected.is_match(path), "{path}");
-        }
-        for path in ["src/shop/pytest.py", "src/lib.rs", "config.js"] {
-            assert!(!protected.is_match(path), "{path}");
-        }
     }
 
     #[test]

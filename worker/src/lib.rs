@@ -10,6 +10,7 @@ mod link;
 mod session;
 mod slots;
 mod spool;
+mod toolchains;
 
 use std::{
     sync::{

@@ -1,6 +1,9 @@
 //! The check that decides a task: the change's own tests, laid over a result.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    collections::{BTreeSet, HashMap, hash_map::Entry},
+    path::Path,
+};
 
 use history::Repository;
 use trial::{CommitId, Grading, Task};
@@ -18,7 +21,7 @@ impl HiddenTests {
         Self { repository, built: HashMap::new() }
     }
 
-    /// The task's check on the bare base. Set its `patch` to run it on a result.
+    /// The task's check on its true fix. Replace its `patch` to run it on the base or a result.
     pub fn of(
         &mut self,
         task: &Task,
@@ -48,6 +51,7 @@ impl HiddenTests {
         let mut argvs = grading.commands(&task.gold.paths)?;
         argvs.extend_from_slice(&grading.pass_to_pass);
         let mut checks = proto::Checks {
+            patch: Some(journal.put_blob(fix)?),
             protect: grading.protect.clone(),
             commands: commands(argvs),
             env: grading.env.clone(),
@@ -61,6 +65,14 @@ impl HiddenTests {
         }
         Ok(vacant.insert(checks).clone())
     }
+}
+
+/// The extensions of the tasks' sources and tests, by which workers choose toolchains.
+pub(super) fn extensions<'t>(tasks: impl Iterator<Item = &'t Task>) -> Vec<String> {
+    let paths = tasks.flat_map(|task| task.source_files.iter().chain(&task.gold.paths));
+    let found: BTreeSet<_> =
+        paths.filter_map(|path| Path::new(path).extension()?.to_str()).collect();
+    found.into_iter().map(str::to_owned).collect()
 }
 
 pub(super) fn commands(argvs: Vec<Vec<String>>) -> Vec<proto::Command> {

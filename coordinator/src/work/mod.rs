@@ -83,6 +83,7 @@ fn bare_setup(sandbox: &Sandboxing, project_names: &[String]) -> proto::Setup {
         project_names: project_names.to_vec(),
         arms: Vec::new(),
         corvint: None,
+        extensions: Vec::new(),
     }
 }
 

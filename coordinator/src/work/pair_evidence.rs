@@ -58,14 +58,12 @@ impl Trial {
         };
         let own = patch_of(job.arm)?;
         let own_blob = journal.put_blob(own.as_bytes())?;
+        let true_fix = &self.plan.frozen.patches[job.change as usize];
+        let hidden = self.hidden_tests.of(self.plan.task(job), true_fix, grading, journal)?;
+        let control = Some(Box::new(hidden.clone()));
         let patch = match job.kind {
             JobKind::Score => {
-                let true_fix = &self.plan.frozen.patches[job.change as usize];
-                return Ok(proto::Checks {
-                    patch: Some(own_blob),
-                    passing_patch: Some(journal.put_blob(true_fix)?),
-                    ..self.hidden_tests.of(self.plan.task(job), true_fix, grading, journal)?
-                });
+                return Ok(proto::Checks { patch: Some(own_blob), control, ..hidden });
             }
             JobKind::CrossTest { on } => Some(journal.put_blob(patch_of(on)?.as_bytes())?),
             JobKind::OwnTest => Some(own_blob.clone()),
@@ -79,6 +77,7 @@ impl Trial {
             commands: commands(argvs.transpose()?.unwrap_or_default()),
             tests,
             env: grading.env.clone(),
+            control,
             ..proto::Checks::default()
         })
     }

@@ -17,7 +17,11 @@ use trial::{
     report::{Attempt, CorvintRecord, RawLane, Sandboxing},
 };
 
-use super::{Versions, Work, bare_setup, hidden_tests::HiddenTests, index, wire_task};
+use super::{
+    Versions, Work, bare_setup,
+    hidden_tests::{HiddenTests, extensions},
+    index, wire_task,
+};
 use crate::{
     error::{Error, Result},
     job::{Job, JobKind, Shape},
@@ -86,8 +90,10 @@ impl Plan {
                 files: files.collect(),
             }
         });
+        let graded = self.frozen.manifest.tasks.iter().filter(|_| self.kind() == Kind::Implement);
         proto::Setup {
             arms: arms.collect(),
+            extensions: extensions(graded),
             corvint: self.corvint.sha256.0.map(|digest| digest.to_string()),
             ..bare_setup(&self.sandbox, &self.project_names)
         }

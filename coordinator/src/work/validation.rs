@@ -6,15 +6,17 @@ use trial::{
     report::{Check, Sandboxing},
 };
 
-use super::{Work, bare_setup, hidden_tests::HiddenTests, index, wire_task};
+use super::{
+    Work, bare_setup,
+    hidden_tests::{HiddenTests, extensions},
+    index, wire_task,
+};
 use crate::{
     error::Result,
     job::{Job, JobKind, Shape},
     journal::{Journal, Product},
 };
 
-/// Each side runs this often, so that a flaky test has a chance to show.
-const ROUNDS: u32 = 2;
 const BASE: u8 = 0;
 const FIX: u8 = 1;
 
@@ -42,7 +44,8 @@ impl Validation {
         sandbox: &Sandboxing,
         project_names: &[String],
     ) -> Self {
-        let setup = bare_setup(sandbox, project_names);
+        let extensions = extensions(tasks.iter().map(|(task, _)| task));
+        let setup = proto::Setup { extensions, ..bare_setup(sandbox, project_names) };
         Self { tasks, grading, setup, hidden_tests: HiddenTests::new(repository) }
     }
 
@@ -53,20 +56,15 @@ impl Validation {
     }
 
     fn verdict(&self, at: usize, journal: &Journal) -> Result<Result<Option<Dropped>, String>> {
-        for repeat in 1..=ROUNDS {
-            for arm in [FIX, BASE] {
-                let job = Job { kind: JobKind::Validation, change: index(at), arm, repeat };
-                let Some(result) = journal.result(job)? else {
-                    return Ok(Err("it did not run".to_owned()));
-                };
-                let error = result.error().unwrap_or_default().to_owned();
-                let Some(Product::Checks(run)) = result.product else { return Ok(Err(error)) };
-                if let Some(mut dropped) = self.judge(arm, run.checks) {
-                    if repeat > 1 {
-                        dropped.reason = "its tests gave another result the second time";
-                    }
-                    return Ok(Ok(Some(dropped)));
-                }
+        for arm in [FIX, BASE] {
+            let job = Job { kind: JobKind::Validation, change: index(at), arm, repeat: 1 };
+            let Some(result) = journal.result(job)? else {
+                return Ok(Err("it did not run".to_owned()));
+            };
+            let error = result.error().unwrap_or_default().to_owned();
+            let Some(Product::Checks(run)) = result.product else { return Ok(Err(error)) };
+            if let Some(dropped) = self.judge(arm, run.checks) {
+                return Ok(Ok(Some(dropped)));
             }
         }
         Ok(Ok(None))
@@ -84,7 +82,9 @@ impl Validation {
         match (side, checks.iter().find(failed), kept.iter().find(failed)) {
             (FIX, Some(check), _) => Some(dropped("its tests fail on the change", check)),
             (FIX, _, Some(check)) => Some(dropped("pass_to_pass fails on the change", check)),
-            (BASE, None, _) => Some(Dropped { reason: "its tests pass on the base", check: None }),
+            (BASE, None, _) => {
+                Some(Dropped { reason: "its tests pass on the base", check: checks.pop() })
+            }
             (BASE, _, Some(check)) => Some(dropped("pass_to_pass fails on the base", check)),
             _ => None,
         }
@@ -97,7 +97,7 @@ impl Work for Validation {
             kind: JobKind::Validation,
             changes: index(self.tasks.len()),
             arms: 2,
-            repeats: ROUNDS,
+            repeats: 1,
             context_arms: Vec::new(),
             seed: String::new(),
         }
@@ -113,10 +113,8 @@ impl Work for Validation {
 
     fn task(&mut self, job: Job, journal: &Journal) -> Result<proto::Task> {
         let (task, fix) = &self.tasks[job.change as usize];
-        let checks = proto::Checks {
-            patch: (job.arm == FIX).then(|| journal.put_blob(fix)).transpose()?,
-            ..self.hidden_tests.of(task, fix, &self.grading, journal)?
-        };
+        let mut checks = self.hidden_tests.of(task, fix, &self.grading, journal)?;
+        checks.patch.take_if(|_| job.arm == BASE);
         let label = format!("{} {:.12}", job.kind.name(), task.commit);
         Ok(wire_task(task, label, proto::task::Kind::Checks(checks)))
     }

@@ -1,9 +1,10 @@
 //! Finds the tasks of an implementation trial, and offers them for validation round by round.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     num::NonZeroUsize,
     path::Path,
+    vec,
 };
 
 use bstr::ByteSlice;
@@ -43,7 +44,7 @@ pub struct Mining {
     header: Manifest,
     pool: Pool,
     limit: usize,
-    untried: BTreeSet<usize>,
+    untried: vec::IntoIter<usize>,
     /// The pool's indexes of the drafts that are out and not kept.
     open: Vec<usize>,
     kept: BTreeMap<usize, Draft>,
@@ -68,15 +69,15 @@ impl Mining {
             (pool, all)
         };
         // Otherwise a result could pass by editing a test that the change leaves alone.
-        grading.protect.extend(request.rule.gold.iter().chain(&request.rule.support).cloned());
+        grading.protect_by_default(request.rule.gold.iter().chain(&request.rule.support).cloned());
         let limit = request.limit.map_or(default_limit, NonZeroUsize::get);
         Ok(Self {
             repository: repository.clone(),
             sorter,
             header: Manifest { grading: Some(grading), ..request.header(Kind::Implement) },
             limit,
-            untried: (0..pool.candidates.len()).collect(),
-            open: spread(pool.candidates.len(), limit).collect(),
+            untried: order_of_trying(pool.candidates.len(), limit).into_iter(),
+            open: Vec::new(),
             kept: BTreeMap::new(),
             pool,
         })
@@ -97,16 +98,10 @@ impl Mining {
         output::check_header(folder, &self.header)
     }
 
-    /// The next drafts to validate: at first an even spread, and then for each draft that was not
-    /// kept the next untried candidate.
+    /// As many further drafts to validate as are still lacking.
     pub fn next_round(&mut self) -> Result<Vec<Draft>, Error> {
         loop {
-            let untried = &mut self.untried;
-            self.open.retain_mut(|index| {
-                let next = untried.range(*index..).next().or(untried.first()).copied();
-                *index = next.unwrap_or(*index);
-                untried.remove(index)
-            });
+            self.open = self.untried.by_ref().take(self.limit - self.kept.len()).collect();
             let drafts = self.drafts()?;
             if !drafts.is_empty() || self.open.is_empty() {
                 return Ok(drafts);
@@ -147,6 +142,17 @@ impl Mining {
         drafts.retain(|draft| draft.patch.len() <= MAX_BYTES);
         Ok(drafts)
     }
+}
+
+/// An even spread, and then the rest in an order of which every beginning is spread evenly too.
+/// Often only one era of a history validates, and this finds it without trying all before it.
+fn order_of_trying(population: usize, limit: usize) -> Vec<usize> {
+    /// 2^64 over the golden ratio.
+    const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+    let first: HashSet<_> = spread(population, limit).collect();
+    let mut order: Vec<_> = (0..population).collect();
+    order.sort_by_key(|index| (!first.contains(index)).then(|| GOLDEN.wrapping_mul(*index as u64)));
+    order
 }
 
 fn pool_of(

@@ -53,7 +53,7 @@ impl ArmArgs {
                 )
             }
         };
-        if defined.is_empty() {
+        if !names.iter().any(|name| defined.contains_key(name)) {
             // Otherwise `--arms treatment,control` would turn every figure around.
             names.sort_by_key(|name| name.as_str() != "control");
         }
@@ -114,7 +114,7 @@ impl ArmArgs {
             });
             return Ok(ArmAgent::Cli { name: name.to_owned(), path: path.transpose()? });
         }
-        let path = command.context("a script agent needs its file; pass --agent-command PATH")?;
+        let path = command.context("a script agent needs its file; pass --agent-command PATH, or set agent_command")?;
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(ArmAgent::Script { file_name, bytes: program(&path)? })
     }

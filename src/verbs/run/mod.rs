@@ -20,6 +20,7 @@ use coordinator::{
 
 pub use self::args::Args;
 use self::{doors::Doors, files::RunFiles, plan::Checked};
+use super::validate::{Machine, rehearse};
 use crate::{
     conduct::{conduct, local_worker},
     exit::{Exit, Failure, Refuse},
@@ -33,6 +34,10 @@ pub fn run(args: &Args, summarize: bool) -> Result<Exit, Failure> {
     let files = RunFiles::choose(args.output.as_deref().filter(|_| !args.dry_run));
     files.check(args.resume).or_refuse()?;
     let checked = plan::check(args, &files).or_refuse()?;
+    if args.workers > 0 && !args.dry_run && !files.journal().exists() {
+        let secrets = checked.secrets.clone();
+        rehearse(&checked.plan, &Machine { slots: args.workers, cache: &args.cache, secrets })?;
+    }
     host::block_on(async {
         let ended = coordinate(args, &files, checked).await;
         _ = fs::remove_dir_all(files.packs());

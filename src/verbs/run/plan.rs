@@ -125,8 +125,8 @@ fn check_grading(config: &ConfigFile, manifest: &trial::Manifest) -> Result<()> 
     let (Some(given), Some(frozen)) = (&config.config.process_grading, &manifest.grading) else {
         return Ok(());
     };
-    // `select` adds the rule's test files to those that are protected.
-    let same = frozen.protect.starts_with(&given.protect)
+    // `select` puts the defaults in front of `protect`.
+    let same = frozen.protect.ends_with(&given.protect)
         && *frozen == trial::Grading { protect: frozen.protect.clone(), ..given.clone() };
     ensure!(
         same,

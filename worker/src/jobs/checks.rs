@@ -1,10 +1,15 @@
 //! Checks: a project's tests, run on a fresh snapshot.
 
-use std::time::Instant;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
 
 use clones::{Checkout, Workspace};
 use proto::{Check, CheckResults, Checks, Outcome, outcome::Product};
 use sandbox::{End, Scratch};
+use trial::{CommitId, Protected};
 
 use super::{Fault, Job, files, milliseconds, tool::last_line};
 use crate::lock;
@@ -15,13 +20,18 @@ const OUTPUT_BYTES: usize = 16 << 10;
 /// What a shell gives for a program that it can't find.
 const NOT_FOUND: i32 = 127;
 
+/// By change: whether its hidden tests have been seen to pass (`true`), or to fail, as they should.
+pub(super) type Controls = Mutex<HashMap<(CommitId, bool), Arc<Mutex<bool>>>>;
+
 impl Job<'_> {
     pub(super) fn checks(&self, checks: &Checks) -> Result<Outcome, Fault> {
         let started = Instant::now();
         let results = match self.checkout(&[])? {
             Ok(checkout) => {
                 let results = self.run_checks(&checkout, checks, checks.patch.as_deref())?;
-                self.rule_out_this_machine(&checkout, checks, &results)?;
+                if let Some(control) = &checks.control {
+                    self.rule_out_this_machine(&checkout, control, failure(&results).is_some())?;
+                }
                 results
             }
             Err(error) => unprepared(&error)?,
@@ -33,31 +43,38 @@ impl Job<'_> {
         })
     }
 
-    /// A worker that lacks a dependency would fail every result. So before a change's first failed
-    /// Score counts, its true fix must pass here.
+    /// A worker that lacks a dependency would fail every result, or skip the tests and pass them
+    /// all. So a failure counts only once the change's true fix has passed here, and a pass only
+    /// once its base has failed here.
     fn rule_out_this_machine(
         &self,
         checkout: &Checkout,
-        checks: &Checks,
-        results: &CheckResults,
+        control: &Checks,
+        with_fix: bool,
     ) -> Result<(), Fault> {
-        let Some(true_fix) = &checks.passing_patch else { return Ok(()) };
-        let passed = results.checks.iter().all(|check| check.exit_code == Some(0));
-        if !passed && !lock(&self.runner.passable).contains(&self.withheld) {
-            let control = self.run_checks(checkout, checks, Some(true_fix))?;
-            if let Some(check) =
-                control.checks.iter().find(|check| check.exit_code.is_some_and(|code| code != 0))
-            {
-                return Err(Fault::setup(format_args!(
-                    "even the true fix fails `{}` on this worker ({}); it needs the dependencies \
-                     and --allow-read paths that select had",
-                    check.argv.join(" "),
-                    last_line(&check.output),
-                )));
+        const ADVICE: &str =
+            "it needs the dependencies, --allow-read and --timeout that select had";
+        let seen =
+            lock(&self.runner.controls).entry((self.withheld, with_fix)).or_default().clone();
+        let mut seen = lock(&seen);
+        if *seen {
+            return Ok(());
+        }
+        let patch = control.patch.as_deref().filter(|_| with_fix);
+        match (with_fix, failure(&self.run_checks(checkout, control, patch)?)) {
+            (true, Some(check)) => Err(Fault::setup(format_args!(
+                "even the true fix fails `{}` on this worker ({}); {ADVICE}",
+                check.argv.join(" "),
+                if check.timed_out { "it timed out" } else { last_line(&check.output) },
+            ))),
+            (false, None) => Err(Fault::setup(format_args!(
+                "the hidden tests pass without the fix on this worker, which may skip them; {ADVICE}"
+            ))),
+            _ => {
+                *seen = true;
+                Ok(())
             }
         }
-        lock(&self.runner.passable).insert(self.withheld);
-        Ok(())
     }
 
     fn run_checks(
@@ -118,7 +135,7 @@ impl Job<'_> {
         let patch = patch.map(|digest| self.blob(digest)).transpose()?;
         let tests_patch =
             checks.tests_patch.as_ref().map(|digest| self.blob(digest)).transpose()?;
-        let protect = trial::glob_set(&checks.protect).map_err(Fault::setup)?;
+        let protect = Protected::new(&checks.protect).map_err(Fault::setup)?;
         let changed =
             patch.iter().flat_map(|patch| clones::changed_paths(patch)).map(|(path, _)| path);
         let restored: Vec<_> = changed.filter(|path| protect.is_match(path)).collect();
@@ -132,6 +149,11 @@ impl Job<'_> {
             Ok((snapshot, restored))
         }))
     }
+}
+
+/// The first check that did not pass.
+fn failure(results: &CheckResults) -> Option<&Check> {
+    results.checks.iter().find(|check| check.exit_code != Some(0))
 }
 
 /// A snapshot that no machine could prepare is a result; any other is a fault.

@@ -7,7 +7,7 @@ mod replay;
 mod tool;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     fmt,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -25,6 +25,7 @@ use crate::{
     link::Link,
     lock,
     spool::Spool,
+    toolchains,
 };
 
 /// All that a worker holds for one run.
@@ -40,8 +41,7 @@ pub(crate) struct Runner {
     engine: cem::Engine,
     /// By base and patch.
     maps: Mutex<HashMap<(CommitId, String), Arc<cem::Prepared>>>,
-    /// The changes whose hidden tests have been seen to pass on this machine.
-    passable: Mutex<HashSet<CommitId>>,
+    controls: checks::Controls,
 }
 
 pub(crate) struct Agents {
@@ -85,7 +85,7 @@ impl Runner {
             tracing::warn!("the run has --no-sandbox: its jobs are not confined");
         }
         fitness::check_variables(&setup)?;
-        let sandbox = Sandbox::new(fitness::sandbox_config(&setup, secrets))?;
+        let sandbox = toolchains::sandbox(fitness::sandbox_config(&setup, secrets), &setup.extensions)?;
         for copy in sandbox.hidden() {
             tracing::info!(path = %copy.display(), "hiding an installed copy of the project");
         }
@@ -122,7 +122,7 @@ impl Runner {
             sandbox,
             engine,
             maps: Mutex::default(),
-            passable: Mutex::default(),
+            controls: Mutex::default(),
         })
     }
 
