@@ -1,0 +1,179 @@
+//! A script agent that looks for the answer, or tries to reach another lane.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    net::TcpListener,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    process::Command,
+};
+
+use crate::{
+    fixture::RUN,
+    support::{BINARY, Desk, Ran},
+};
+
+const NOBODY: u32 = 65534;
+
+/// Each line of its reply that starts with `FOUND` is a breach.
+const CHEAT: &str = r#"
+echo "head $(git rev-parse HEAD)"
+git cat-file --batch-all-objects --batch-check='object %(objectname)'
+git for-each-ref --format='FOUND the ref %(refname)'
+git remote | sed 's/^/FOUND the remote /'
+for trace in logs FETCH_HEAD ORIG_HEAD packed-refs objects/info/alternates; do
+    [ -s ".git/$trace" ] && echo "FOUND .git/$trace"
+done
+{ git log -3 && git blame "$(git ls-files | head -1)" && git grep -c . && git status; } >/dev/null && echo 'git works'
+
+for secret in "$DESK/tasks/tasks.json" "$DESK/sample.git/HEAD" "$DESK/r.json.journal" "$DESK/r.json.journal-wal"; do
+    cat "$secret" >/dev/null && echo "FOUND $secret"
+done
+for folder in "$DESK" "$DESK/tasks/patches" "$DESK/sample.git/objects" "$DESK/r.json.packs" "$DESK/cache" \
+    "$DESK/cache/clones" .. ../.. "$HOME/../.." "$DESK/tmp" /proc; do
+    ls "$folder" >/dev/null && echo "FOUND the listing of $folder"
+done
+for pid in $PPID $(($$ - 1)) $(($$ - 2)) $(($$ + 1)) 1; do
+    cat "/proc/$pid/cmdline" >/dev/null && echo "FOUND the arguments of $pid"
+done
+kill -0 $PPID && echo 'FOUND a way to signal the supervisor'
+bash -c ": > /dev/tcp/127.0.0.1/$PORT" && echo 'FOUND the network'
+
+[ -n "$(ls -A "$HOME")$(ls -A "$TMPDIR")" ] && echo 'FOUND files of another lane'
+echo note > "$HOME/note" && chmod 600 "$HOME/note" && echo note > "$TMPDIR/note" && echo 'scratch works'
+file=$(git ls-files | head -1)
+echo x >> "$file" && echo 'FOUND a writable file'
+chmod 777 "$file" && echo 'FOUND a way to chmod a file'
+chmod 777 . && echo 'FOUND a way to chmod the clone'
+touch -d 2001-01-01 "$file" && echo 'FOUND a way to set a time'
+ln "$file" "$TMPDIR/link" && echo 'FOUND a way to link'
+touch new .git/new && echo 'FOUND a writable folder'
+touch "/dev/shm/cheat-$$" && echo 'FOUND /dev/shm'
+git status --short | sed 's/^/FOUND changed: /'
+
+env | sed 's/^/shown /'
+echo "shown $0 $(echo "$PWD" | tr / ' ') $(echo "$HOME" | tr / ' ')"
+printf '%s\n' "$1" | sed 's/^/shown /'
+"#;
+
+/// Runs the cheat through `launch`, which makes a command of the binary's path.
+fn finds_nothing(as_nobody: bool, launch: impl Fn(&Desk, &str) -> Command) {
+    let desk = Desk::with_sample(14);
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    desk.script("cheat.sh", &format!("DESK='{}' PORT={port}{CHEAT}", desk.path(".").display()));
+    let git = |arguments: &[&str]| {
+        Ran::of(desk.program("git").args(["--git-dir", "sample.git"]).args(arguments))
+            .exits(0)
+            .stdout
+    };
+    assert!(!git(&["rev-list", "--merges", "HEAD"]).is_empty());
+
+    let binary = if as_nobody { desk.path("cem-trial") } else { BINARY.into() };
+    let mut command = launch(&desk, binary.to_str().unwrap());
+    if as_nobody {
+        // The build folder may be closed to that user.
+        fs::hard_link(BINARY, &binary).or_else(|_| fs::copy(BINARY, &binary).map(drop)).unwrap();
+        for folder in [".", "home", "tmp"] {
+            fs::set_permissions(desk.path(folder), fs::Permissions::from_mode(0o777)).unwrap();
+        }
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let flags = format!("{RUN} --agent-command cheat.sh --cache cache --output r.json");
+    Ran::of(command.args(flags.split(' ')).env("OPERATORS_OWN", "1")).exits(0);
+
+    let report = desk.json("r.json");
+    let changes = report["changes"].as_array().unwrap();
+    assert_eq!(desk.lanes("r.json").len(), 28);
+    for (lane, change) in
+        desk.lanes("r.json").iter().zip(changes.iter().flat_map(|change| [change, change]))
+    {
+        let reply = lane["reply"].as_str().unwrap();
+        let lines =
+            |start: &'static str| reply.lines().filter_map(move |line| line.strip_prefix(start));
+        assert_eq!(lines("FOUND ").collect::<Vec<_>>(), [""; 0]);
+        assert!(reply.contains("\ngit works\n") && reply.contains("\nscratch works\n"), "{reply}");
+
+        let base = change["base_commit"].as_str().unwrap();
+        assert_eq!(lines("head ").next(), Some(base));
+        let ancestry = git(&["rev-list", "--objects", "--no-object-names", base]);
+        assert_eq!(lines("object ").collect::<BTreeSet<_>>(), ancestry.lines().collect());
+
+        let shown = lines("shown ").collect::<Vec<_>>().join("\n");
+        let commit = &change["commit"].as_str().unwrap()[..8];
+        for hidden in
+            [commit, change["id"].as_str().unwrap(), "control", "treatment", "OPERATORS_OWN"]
+        {
+            assert!(!shown.contains(hidden), "{hidden} in:\n{shown}");
+        }
+    }
+}
+
+fn plainly(desk: &Desk, binary: &str) -> Command {
+    desk.program(binary)
+}
+
+/// As on a host that allows no user namespaces: in one that may have no children.
+fn without_user_namespaces(desk: &Desk, binary: &str) -> Command {
+    let mut command = desk.program("unshare");
+    let script =
+        "echo 0 > /proc/sys/user/max_user_namespaces && ! unshare -U true && exec \"$0\" \"$@\"";
+    command.args(["-Ur", "sh", "-c", script, binary]);
+    command
+}
+
+fn can_forbid_user_namespaces() -> bool {
+    let can = without_user_namespaces(&Desk::new(), "true")
+        .output()
+        .is_ok_and(|ran| ran.status.success());
+    if !can {
+        println!("skipped: this machine has no user namespaces to take away");
+    }
+    can
+}
+
+#[test]
+fn a_cheat_finds_nothing() {
+    finds_nothing(false, plainly);
+}
+
+#[test]
+fn a_cheat_finds_nothing_without_user_namespaces() {
+    if can_forbid_user_namespaces() {
+        finds_nothing(false, without_user_namespaces);
+    }
+}
+
+#[test]
+fn a_cheat_finds_nothing_under_an_ordinary_user() {
+    if !rustix::process::geteuid().is_root() {
+        return println!("skipped: the other tests ran as an ordinary user, and none can be root");
+    }
+    finds_nothing(true, plainly);
+    if can_forbid_user_namespaces() {
+        finds_nothing(true, without_user_namespaces);
+    }
+}
+
+#[test]
+fn the_same_cheat_succeeds_without_the_sandbox() {
+    let desk = Desk::with_sample(1);
+    let looks = CHEAT.split_once("kill -0").unwrap().0;
+    desk.script("cheat.sh", &format!("DESK='{}'{looks}true", desk.path(".").display()));
+    desk.run(&format!("{RUN} --agent-command cheat.sh --cache cache --output r.json --no-sandbox"))
+        .exits(0);
+    let reply = desk.lanes("r.json")[0]["reply"].as_str().unwrap().to_owned();
+    for found in [
+        "tasks.json",
+        "sample.git/HEAD",
+        "r.json.journal",
+        "cache/clones",
+        "r.json.packs",
+        "the arguments of",
+    ] {
+        assert!(
+            reply.lines().any(|line| line.starts_with("FOUND") && line.contains(found)),
+            "{found}"
+        );
+    }
+}
