@@ -1,6 +1,6 @@
 //! `cem-trial export`: a report as tidy rows.
 
-use std::path::PathBuf;
+use std::{mem::ManuallyDrop, path::PathBuf};
 
 use clap::ValueEnum;
 use views::{Rows, Run};
@@ -42,7 +42,8 @@ enum Table {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Failure> {
-    let run = Run::open(&args.report).or_refuse()?;
+    // Freeing a large report lane by lane would only delay the exit.
+    let run = ManuallyDrop::new(Run::open(&args.report).or_refuse()?);
     let format = match args.format {
         Format::Csv => views::Format::Csv,
         Format::Jsonl => views::Format::JsonLines,

@@ -1,6 +1,6 @@
 //! `cem-trial score`: derives a report's figures again.
 
-use std::{io::Write, path::PathBuf};
+use std::{io::Write, mem::ManuallyDrop, path::PathBuf};
 
 use crate::{
     exit::{Exit, Failure, Refuse},
@@ -22,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Failure> {
-    let report = views::open_report(&args.report).or_refuse()?;
+    // Freeing a large report lane by lane would only delay the exit.
+    let report = ManuallyDrop::new(views::open_report(&args.report).or_refuse()?);
     let write = |out: &mut dyn Write| Ok(report.write(out)?);
     let summary = match &args.output {
         Some(path) => output::to_file(path, write)?,

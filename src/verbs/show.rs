@@ -1,6 +1,6 @@
 //! `cem-trial show`: a report on one screen.
 
-use std::path::PathBuf;
+use std::{mem::ManuallyDrop, path::PathBuf};
 
 use clap::ValueEnum;
 use views::{Document, Run, Terminal};
@@ -44,7 +44,8 @@ enum FailOn {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Failure> {
-    let run = Run::open(&args.report).or_refuse()?;
+    // Freeing a large report lane by lane would only delay the exit.
+    let run = ManuallyDrop::new(Run::open(&args.report).or_refuse()?);
     let document = match &args.change {
         Some(id) => Document::of_change(&run, run.find_change(id).or_refuse()?, args.full),
         None => Document::of_run(&run),

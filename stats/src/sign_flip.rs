@@ -46,8 +46,8 @@ fn exact(sizes: &[i64], extreme: i64) -> f64 {
 }
 
 fn heads(tosses: u32, rng: &mut impl Rng) -> i64 {
-    let whole: u32 = (0..tosses / 32).map(|_| rng.next_u32().count_ones()).sum();
-    i64::from(whole + (rng.next_u32() & ((1 << (tosses % 32)) - 1)).count_ones())
+    let whole: u32 = (0..tosses / 64).map(|_| rng.next_u64().count_ones()).sum();
+    i64::from(whole + (rng.next_u64() & ((1 << (tosses % 64)) - 1)).count_ones())
 }
 
 #[cfg(test)]

@@ -91,8 +91,13 @@ impl Report {
             .collect::<Result<Vec<_>, _>>()?;
 
         let places = Places::new(&header)?;
-        lanes.sort_by_cached_key(|lane| places.slot(&lane.id, &lane.arm, lane.repeat).ok());
-        lanes.iter().try_fold(None, |last, lane| places.next(lane, last).map(Some))?;
+        let check = |lanes: &[RawLane]| {
+            lanes.iter().try_fold(None, |last, lane| places.next(lane, last).map(Some))
+        };
+        if check(&lanes).is_err() {
+            lanes.sort_by_cached_key(|lane| places.slot(&lane.id, &lane.arm, lane.repeat).ok());
+            check(&lanes)?;
+        }
         for pair in &body.pair_evidence {
             pair.sides
                 .keys()
