@@ -21,9 +21,7 @@ SPEC = "cem/0.1"
 STABLE = SPEC.endswith("1.0")
 MAP = ".corvint/change.cem.json"
 PATCH_CACHE = Path(".git/corvint/change.patch")
-RELATIONS = (
-    "specification decision test-claim implementation call-site dependency incident"
-)
+RELATIONS = "specification decision test-claim implementation call-site dependency incident"
 
 
 def refuse(code: str) -> NoReturn:
@@ -46,9 +44,7 @@ def digest(data: bytes) -> str:
 
 
 def content_id(kind: str, identity: Json) -> str:
-    canonical = json.dumps(
-        identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False
-    )
+    canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"{kind}:sha256:{digest(canonical.encode())}"
 
 
@@ -70,12 +66,8 @@ def save(path: str, evidence_map: Json) -> Json:
 def new_map(base: str, patch: bytes) -> Json:
     hunks = []
     for group in re.split(rb"(?m)^diff --git .*\n", patch):
-        head, *sections = re.split(
-            rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", group
-        )
-        sides = re.findall(
-            r"(?m)^(?:---|\+\+\+) (?:[ab]/(.*)|/dev/null)$", head.decode()
-        )
+        head, *sections = re.split(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", group)
+        sides = re.findall(r"(?m)^(?:---|\+\+\+) (?:[ab]/(.*)|/dev/null)$", head.decode())
         for at in range(0, len(sections), 5):
             old, new = (
                 {"start": int(sections[i]), "count": int(sections[i + 1] or 1)}
@@ -91,24 +83,17 @@ def new_map(base: str, patch: bytes) -> Json:
                 "reason": "no-evidence",
                 "basis": [],
             }
-            hunks.append(
-                {"id": hunk_id, "path": sides[1] or sides[0], **ranges, **unknown}
-            )
+            hunks.append({"id": hunk_id, "path": sides[1] or sides[0], **ranges, **unknown})
     if not hunks:
         refuse("malformed-patch")
     commit = git("rev-parse", "--verify", f"{base}^{{commit}}").decode().strip()
     fields: Json = {"spec": SPEC, "baseRevision": commit, "patchSha256": digest(patch)}
-    return (
-        fields
-        | {"evidence": [], "hunks": hunks}
-        | ({"excludedPath": MAP} if STABLE else {})
-    )
+    return fields | {"evidence": [], "hunks": hunks} | ({"excludedPath": MAP} if STABLE else {})
 
 
 def worklist(evidence_map: Json) -> list[Json]:
     return [
-        {"selector": n, "path": hunk["path"]}
-        for n, hunk in enumerate(evidence_map["hunks"], 1)
+        {"selector": n, "path": hunk["path"]} for n, hunk in enumerate(evidence_map["hunks"], 1)
     ]
 
 
@@ -142,22 +127,13 @@ def cite(flags: Flags) -> Json:
         os.kill(os.getpid(), 9)
     span = re.fullmatch(r"(\d+):(\d+)", flags["--lines"])
     numbers = [str(n + 1) for n in range(len(hunks))]
-    if (
-        not span
-        or flags["--relation"] not in RELATIONS.split()
-        or flags["--hunk"] not in numbers
-    ):
+    if not span or flags["--relation"] not in RELATIONS.split() or flags["--hunk"] not in numbers:
         refuse("invalid-arguments")
     name = f"{evidence_map['baseRevision']}:{path}"
-    lines = git("cat-file", "blob", name, code="missing-evidence").splitlines(
-        keepends=True
-    )
+    lines = git("cat-file", "blob", name, code="missing-evidence").splitlines(keepends=True)
     if int(span[2]) > len(lines):
         refuse("line-range-out-of-range")
-    if (
-        not PATCH_CACHE.exists()
-        or digest(PATCH_CACHE.read_bytes()) != evidence_map["patchSha256"]
-    ):
+    if not PATCH_CACHE.exists() or digest(PATCH_CACHE.read_bytes()) != evidence_map["patchSha256"]:
         refuse("patch-digest-mismatch")
     item = {
         "id": content_id("evidence", {"path": path, "lines": span[0]}),
@@ -188,9 +164,7 @@ def read(verb: str, flags: Flags) -> Json:
         if digest(Path(flags["--patch"]).read_bytes()) != evidence_map["patchSha256"]:
             refuse("patch-digest-mismatch")
         kinds = [hunk["disposition"] for hunk in evidence_map["hunks"]]
-        counts = {
-            kind: kinds.count(kind) for kind in ("supported", "unknown", "mechanical")
-        }
+        counts = {kind: kinds.count(kind) for kind in ("supported", "unknown", "mechanical")}
         envelope.update(
             patch=flags["--patch"],
             state="ready-for-ci",

@@ -124,12 +124,8 @@ class Service:
                 return None
             serial = next(self.serial)
             self.refresh_token = f"made-up-refresh-token-{serial}"
-            claims = json.dumps(
-                {"exp": int(time.time()) + 86400, "jti": serial}
-            ).encode()
-            access = (
-                f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.renewed"
-            )
+            claims = json.dumps({"exp": int(time.time()) + 86400, "jti": serial}).encode()
+            access = f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.renewed"
             tokens = {"access_token": access, "refresh_token": self.refresh_token}
             return {
                 **tokens,
@@ -154,9 +150,7 @@ def tool_results(value: Any) -> Iterator[Any]:
             yield from tool_results(value.get("content"))
 
 
-def openai_turn(
-    serial: int, request: Json, command: str | None, reply: str
-) -> list[Json]:
+def openai_turn(serial: int, request: Json, command: str | None, reply: str) -> list[Json]:
     call = json.dumps({"cmd": command, "yield_time_ms": 30000})
     item: Json = {"call_id": f"call_{serial}"}
     if command is None:
@@ -180,9 +174,7 @@ def openai_turn(
     ]
 
 
-def anthropic_turn(
-    serial: int, request: Json, command: str | None, reply: str
-) -> list[Json]:
+def anthropic_turn(serial: int, request: Json, command: str | None, reply: str) -> list[Json]:
     block: Json
     if command is None:
         stop, block = "end_turn", {"type": "text", "text": ""}
@@ -226,9 +218,7 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """The service keeps its own log."""
 
-    def answer(
-        self, status: int, body: Json, headers: dict[str, str] | None = None
-    ) -> None:
+    def answer(self, status: int, body: Json, headers: dict[str, str] | None = None) -> None:
         data = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -270,12 +260,10 @@ class Handler(BaseHTTPRequestHandler):
     def converse(self, anthropic: bool, request: Json) -> None:
         service, options = self.service, self.service.options
         results = list(tool_results(request["messages" if anthropic else "input"]))
-        command = (
-            options.shell[len(results)] if len(results) < len(options.shell) else None
+        command = options.shell[len(results)] if len(results) < len(options.shell) else None
+        key = self.headers["x-api-key"] or self.headers.get("Authorization", "").removeprefix(
+            "Bearer "
         )
-        key = self.headers["x-api-key"] or self.headers.get(
-            "Authorization", ""
-        ).removeprefix("Bearer ")
         with service.lock:
             serial, fault = next(service.serial), next(service.faults)
         if command is None:
@@ -306,9 +294,7 @@ class Handler(BaseHTTPRequestHandler):
             )
             return
         reply = options.reply.replace("{result}", json.dumps(results[-1:])[1:-1])
-        events = (anthropic_turn if anthropic else openai_turn)(
-            serial, request, command, reply
-        )
+        events = (anthropic_turn if anthropic else openai_turn)(serial, request, command, reply)
         if fault == "overflow":
             _, code, message = REFUSALS[fault][anthropic]
             failed = {
@@ -320,9 +306,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         for event in events[:1] if fault in ("drop", "stall") else events:
-            self.wfile.write(
-                f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
-            )
+            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
         if fault == "stall":
             self.rfile.read()
 
@@ -337,9 +321,7 @@ class Decoy(Handler):
 
 def raise_loopback() -> None:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit(
-            "mock-model.py: run me in a new network namespace, as in `unshare -rn`"
-        )
+        sys.exit("mock-model.py: run me in a new network namespace, as in `unshare -rn`")
     set_flags, up_and_running = 0x8914, 0x41
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up_and_running))
@@ -360,9 +342,7 @@ def certify(folder: str) -> ssl.SSLContext:
         authority,
         f"{leaf} -addext basicConstraints=CA:FALSE -addext subjectAltName={names}",
     ):
-        subprocess.run(
-            f"{request} {flags}".split(), cwd=folder, check=True, capture_output=True
-        )
+        subprocess.run(f"{request} {flags}".split(), cwd=folder, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(f"{folder}/leaf.pem", f"{folder}/leaf.key")
     return context
@@ -373,20 +353,12 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     faults = ", ".join(["ok", *REFUSALS, "drop", "stall"])
-    parser.add_argument(
-        "--log", required=True, help="gets a JSON line for each request"
-    )
-    parser.add_argument(
-        "--shell", action="append", default=[], help="a tool call; repeatable"
-    )
-    parser.add_argument(
-        "--reply", default="done", help="{result} is the last tool call's output"
-    )
+    parser.add_argument("--log", required=True, help="gets a JSON line for each request")
+    parser.add_argument("--shell", action="append", default=[], help="a tool call; repeatable")
+    parser.add_argument("--reply", default="done", help="{result} is the last tool call's output")
     parser.add_argument("--faults", default="ok", help=f"a repeating list of: {faults}")
     parser.add_argument("--last", help="the fault that takes the place of every reply")
-    parser.add_argument(
-        "--proxy", action="store_true", help="stand in as the HTTPS proxy"
-    )
+    parser.add_argument("--proxy", action="store_true", help="stand in as the HTTPS proxy")
     parser.add_argument("command", nargs="+")
     options = parser.parse_args()
 
@@ -407,9 +379,7 @@ def main() -> int:
                 "NODE_EXTRA_CA_CERTS": trusted,
             }
         serve("127.0.0.1", PORT, Handler)
-        return subprocess.run(
-            options.command, env=os.environ | settings, check=False
-        ).returncode
+        return subprocess.run(options.command, env=os.environ | settings, check=False).returncode
 
 
 if __name__ == "__main__":

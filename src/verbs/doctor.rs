@@ -10,10 +10,13 @@ use std::{
 use agent::{Agent, Kind};
 use anyhow::{Context as _, anyhow, ensure};
 use history::git::Git;
-use proto::{DescribeRequest, DialError, Dialer, tls::Keys};
+use proto::DescribeRequest;
 use sandbox::{Cancel, Command, Config, End, Limits, Sandbox};
 
-use crate::exit::{Exit, Failure};
+use crate::{
+    exit::{Exit, Failure},
+    logging, remote,
+};
 
 const LEAST_GIT: [u32; 2] = [2, 39];
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,11 +35,11 @@ pub struct Args {
     agent_command: Option<PathBuf>,
 
     /// Also reach this coordinator, and check that this machine can work for its run
-    #[arg(long, value_name = "HOST:PORT", requires = "tls")]
+    #[arg(long, value_name = "HOST:PORT", requires = "tls", env = "CEM_TRIAL_COORDINATOR")]
     coordinator: Option<String>,
 
     /// The worker's keys, from `cem-trial certs`
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "CEM_TRIAL_TLS")]
     tls: Option<PathBuf>,
 }
 
@@ -62,14 +65,10 @@ pub fn run(args: &Args) -> Result<Exit, Failure> {
         }
     }
 
-    if let Some(folder) = &args.tls {
-        let loaded = Keys::load(folder).map(|keys| (keys, folder.display().to_string()));
-        let keys = findings.tell("keys", loaded.map_err(Into::into))?;
-        if let Some((address, keys)) = args.coordinator.as_ref().zip(keys)
-            && let Some(setup) = findings.tell("coordinator", reach(address, &keys))?
-        {
-            findings.tell("its run", fitness(&setup, folder))?;
-        }
+    if let Some((address, keys)) = args.coordinator.as_ref().zip(args.tls.as_ref())
+        && let Some(setup) = findings.tell("coordinator", reach(address, keys))?
+    {
+        findings.tell("its run", fitness(&setup, keys))?;
     }
     Ok(findings.0)
 }
@@ -93,7 +92,7 @@ impl Findings {
 }
 
 fn line(state: &str, subject: &str, words: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{state:<6}  {subject:<12}  {words}")
+    writeln!(io::stdout(), "{state:<6}  {subject:<12}  {}", logging::inert(words))
 }
 
 fn git() -> Checked<()> {
@@ -142,22 +141,18 @@ fn start(agent: Agent, sandbox: Option<&Sandbox>) -> Checked<Agent> {
     Ok((agent, words))
 }
 
-fn reach(address: &str, keys: &Keys) -> Checked<proto::Setup> {
-    let unreachable = |reason: String| {
-        anyhow!(
-            "{address}: {reason}; check that `cem-trial run --listen` is running there, that the port is \
-             open, and that both ends have keys from the same `cem-trial certs`"
-        )
+fn reach(address: &str, keys: &Path) -> Checked<proto::Setup> {
+    let dialer = remote::dialer(address, keys)?;
+    let ask = async {
+        let request = DescribeRequest { protocol: proto::PROTOCOL_VERSION };
+        let run = dialer.connect().await?.describe(request).await;
+        run.map_err(|status| anyhow!(proto::reason(&status)))
     };
-    let run = tokio::runtime::Runtime::new()?.block_on(async {
-        let mut client = match Dialer::remote(address, keys)?.connect().await {
-            Err(DialError::Unreachable(reason)) => return Err(unreachable(reason)),
-            connected => connected?,
-        };
-        let asking = client.describe(DescribeRequest { protocol: proto::PROTOCOL_VERSION });
-        let answer = tokio::time::timeout(PATIENCE, asking).await;
-        let answer = answer.map_err(|_| unreachable("no answer".to_owned()))?;
-        answer.map_err(|status| unreachable(proto::reason(&status)))
+    let run = tokio::runtime::Runtime::new()?.block_on(ask).map_err(|error| {
+        anyhow!(
+            "{address}: {error}; check that `cem-trial run --listen` is going there, that the port \
+             is open, and that both ends have keys from the same `cem-trial certs`"
+        )
     })?;
     Ok((run.into_inner().setup.unwrap_or_default(), format!("{address} accepts these keys")))
 }

@@ -119,18 +119,21 @@ fn renew(
     command.network = Network::Hosts(hosts.collect());
     let folder = settle(cli, &mut command)?;
     cli.prepare_renewal(&mut command, &folder, saved)?;
+    let read = || {
+        let bytes = fs::read(folder.join(cli.profile().login_file)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    };
+    let expiry = |file| cli.share_login(file).map(|credential| credential.expires);
+    let before = read();
     // The old refresh token is spent once the new one is written, however the CLI then ends.
     let ended = run_errand(sandbox, &command);
-    let renewed = fs::read(folder.join(cli.profile().login_file)).unwrap_or_default();
-    let renewed = serde_json::from_slice(&renewed).unwrap_or_default();
-    if cli
-        .share_login(&renewed)
-        .is_some_and(|credential| !credential.expires_within(Duration::ZERO))
-    {
-        login.save(saved, renewed)
-    } else {
-        Err(io::Error::other(ended.err().unwrap_or_else(|| "the service refused".to_owned())))
+    let after = read();
+    if expiry(&after).is_none() || expiry(&after) == expiry(&before) {
+        return Err(io::Error::other(
+            ended.err().unwrap_or_else(|| "no new token came".to_owned()),
+        ));
     }
+    login.save(saved, after)
 }
 
 /// A short run of the CLI outside any lane.
