@@ -2,6 +2,7 @@
 
 mod bench;
 mod figures;
+mod fleet;
 mod histories;
 mod job;
 mod lanes;
@@ -26,6 +27,8 @@ const CASES: &[(&str, Case)] = &[
     ("commits", selecting::ten_times_the_commits),
     ("run", running::beside_the_recipe),
     ("remote", running::on_a_remote_worker),
+    ("fleet", fleet::simulated_workers),
+    ("slots", fleet::real_slots),
     ("packs", running::pack_bytes),
     ("changes", running::ten_times_the_changes),
     ("disk", running::within_the_cache_cap),

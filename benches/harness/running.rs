@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::TcpListener,
     process::Command,
     thread,
     time::{Duration, UNIX_EPOCH},
@@ -17,6 +16,7 @@ use trial::report::Report;
 use crate::{
     bench::{Bench, NULL_AGENT, SLOTS, Tasks},
     figures::{Figure, Target, real},
+    fleet::Listening,
     job::Job,
     selecting::RECIPE,
 };
@@ -54,16 +54,8 @@ fn write_for_the_recipe(bench: &Bench, tasks: &Tasks) -> Result<()> {
 
 pub fn on_a_remote_worker(bench: &Bench) -> Result<()> {
     let tasks = bench.select(&bench.repo, "tasks", "")?;
-    bench.run(&Job::new("certs", bench.ours("certs --output keys", &[])))?;
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-    let listen = format!("--repeats 10 --workers 0 --listen {address} --tls keys/coordinator");
-    let dial = format!(
-        "worker --coordinator {address} --tls keys/worker --slots {SLOTS} --cache cache --exit-when-done"
-    );
-    let remote = |name| Job {
-        worker: Some((address.clone(), bench.ours(&dial, &[]))),
-        ..bench.running(name, &tasks, NULL_AGENT, &listen)
-    };
+    let listening = Listening::new(bench)?;
+    let remote = |name| listening.with_worker(bench, name, (&tasks, NULL_AGENT, 10), SLOTS);
     let jobs = [
         bench.repeats("local, cold", &tasks, 10).after_removing("cache"),
         bench.repeats("local, warm", &tasks, 10),
