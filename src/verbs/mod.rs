@@ -4,6 +4,7 @@ mod certs;
 mod completions;
 mod console;
 mod demo;
+mod doctor;
 mod export;
 mod man;
 mod plan;
@@ -53,6 +54,7 @@ enum Verb {
     Console(console::Args),
     Export(export::Args),
     Plan(plan::Args),
+    Doctor(doctor::Args),
     Certs(certs::Args),
     Worker(worker::Args),
     Status(status::Args),
@@ -78,6 +80,7 @@ impl Verb {
             Self::Console(args) => console::run(&args),
             Self::Export(args) => export::run(&args),
             Self::Plan(args) => plan::run(&args),
+            Self::Doctor(args) => doctor::run(&args),
             Self::Certs(args) => certs::run(&args),
             Self::Worker(args) => worker::run(args),
             Self::Status(args) => status::run(&args),
