@@ -12,25 +12,9 @@ use std::{
 };
 
 use bstr::ByteSlice;
+pub use history::{File, Mode};
 
 use crate::error::{At, Error, Result};
-
-/// A file to lay over a tree. A symlink's bytes are its target.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct File {
-    /// Relative to the top of the tree, with `/` between its parts.
-    pub path: String,
-    pub mode: Mode,
-    pub bytes: Vec<u8>,
-}
-
-/// The kinds of file that git keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Regular,
-    Executable,
-    Symlink,
-}
 
 /// Whether the files of a tree may be written to.
 #[derive(Clone, Copy)]
@@ -39,58 +23,54 @@ pub(crate) enum Access {
     Writable,
 }
 
-impl Mode {
-    /// `None` for a folder, FIFO, socket or device.
-    pub(crate) fn of(metadata: &fs::Metadata) -> Option<Self> {
-        if metadata.is_symlink() {
-            Some(Self::Symlink)
-        } else if metadata.is_file() {
-            Some(if metadata.mode() & 0o100 == 0 { Self::Regular } else { Self::Executable })
-        } else {
-            None
-        }
-    }
-
-    /// The mode as git writes it.
-    pub(crate) fn bits(self) -> u32 {
-        match self {
-            Self::Regular => 0o100_644,
-            Self::Executable => 0o100_755,
-            Self::Symlink => 0o120_000,
-        }
+/// `None` for a folder, FIFO, socket or device.
+pub(crate) fn mode_of(metadata: &fs::Metadata) -> Option<Mode> {
+    if metadata.is_symlink() {
+        Some(Mode::Symlink)
+    } else if metadata.is_file() {
+        Some(if metadata.mode() & 0o100 == 0 { Mode::Regular } else { Mode::Executable })
+    } else {
+        None
     }
 }
 
-impl File {
-    /// Reads what is at `path` beneath `root`, following no symlink on the way.
-    pub(crate) fn read(root: &Path, path: &str) -> Result<Option<Self>> {
-        let found = reach(root, path.as_bytes())?.filter(|(full, _)| *full == root.join(path));
-        let Some((full, metadata)) = found else { return Ok(None) };
-        let Some(mode) = Mode::of(&metadata) else { return Ok(None) };
-        Ok(Some(Self { path: path.to_owned(), mode, bytes: contents(&full, mode)? }))
+/// The mode as git writes it.
+pub(crate) fn mode_bits(mode: Mode) -> u32 {
+    match mode {
+        Mode::Regular => 0o100_644,
+        Mode::Executable => 0o100_755,
+        Mode::Symlink => 0o120_000,
     }
+}
 
-    /// Writes the file beneath `root`. Whatever is in the way is replaced, and never followed.
-    pub(crate) fn lay(&self, root: &Path, access: Access) -> Result<()> {
-        check_path(self.path.as_bytes())?;
-        let mut full = root.to_owned();
-        let mut parts = self.path.split('/').peekable();
-        while let Some(part) = parts.next() {
-            full.push(part);
-            let wants_folder = parts.peek().is_some();
-            match inspect(&full)? {
-                Some(found) if wants_folder && found.is_dir() => continue,
-                Some(found) => delete(&full, &found)?,
-                None => {}
-            }
-            if wants_folder {
-                fs::create_dir(&full).at(&full)?;
-            }
+/// Reads what is at `path` beneath `root`, following no symlink on the way.
+pub(crate) fn read(root: &Path, path: &str) -> Result<Option<File>> {
+    let found = reach(root, path.as_bytes())?.filter(|(full, _)| *full == root.join(path));
+    let Some((full, metadata)) = found else { return Ok(None) };
+    let Some(mode) = mode_of(&metadata) else { return Ok(None) };
+    Ok(Some(File { path: path.to_owned(), mode, bytes: contents(&full, mode)? }))
+}
+
+/// Writes `file` beneath `root`. Whatever is in the way is replaced, and never followed.
+pub(crate) fn lay(file: &File, root: &Path, access: Access) -> Result<()> {
+    check_path(file.path.as_bytes())?;
+    let mut full = root.to_owned();
+    let mut parts = file.path.split('/').peekable();
+    while let Some(part) = parts.next() {
+        full.push(part);
+        let wants_folder = parts.peek().is_some();
+        match inspect(&full)? {
+            Some(found) if wants_folder && found.is_dir() => continue,
+            Some(found) => delete(&full, &found)?,
+            None => {}
         }
-        match self.mode {
-            Mode::Symlink => link(&full, &self.bytes),
-            mode => create(&full, mode, access)?.write_all(&self.bytes).at(&full),
+        if wants_folder {
+            fs::create_dir(&full).at(&full)?;
         }
+    }
+    match file.mode {
+        Mode::Symlink => link(&full, &file.bytes),
+        mode => create(&full, mode, access)?.write_all(&file.bytes).at(&full),
     }
 }
 
@@ -119,7 +99,12 @@ pub(crate) fn create(path: &Path, mode: Mode, access: Access) -> Result<fs::File
         Access::ReadOnly => 0o555,
         Access::Writable => 0o777,
     };
-    fs::File::options().write(true).create_new(true).mode(mode.bits() & allowed).open(path).at(path)
+    fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode_bits(mode) & allowed)
+        .open(path)
+        .at(path)
 }
 
 pub(crate) fn link(path: &Path, target: &[u8]) -> Result<()> {

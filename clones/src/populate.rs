@@ -97,7 +97,7 @@ pub fn populate(
         )
         .collect::<Result<Vec<_>>>()?;
     for file in contents.overlay {
-        file.lay(root, origin.access())?;
+        file::lay(file, root, origin.access())?;
     }
     let git_dir = root.join(".git");
     write_git_dir(&git_dir, contents.base, contents.shallow)?;
@@ -178,7 +178,7 @@ fn write_index(path: &Path, entries: &[Entry], written: &[Option<fs::Metadata>])
         let mode = match entry.kind {
             Kind::Folder => continue,
             Kind::Submodule => index::entry::Mode::COMMIT,
-            Kind::File(mode) => index::entry::Mode::from_bits_retain(mode.bits()),
+            Kind::File(mode) => index::entry::Mode::from_bits_retain(file::mode_bits(mode)),
         };
         let flags =
             if entry.hidden { Flags::EXTENDED | Flags::SKIP_WORKTREE } else { Flags::empty() };

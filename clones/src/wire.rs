@@ -29,6 +29,15 @@ pub struct Plan {
     pub steps: Vec<Step>,
 }
 
+/// How much of a base's ancestry its pack holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// What no base among its ancestors has.
+    Thin,
+    /// All of it, which takes the least room. A worker asks for this by naming the base as held.
+    Whole,
+}
+
 /// A base, whose objects are those of its `parents` and one more pack.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {

@@ -15,14 +15,14 @@ use std::{
 
 use gix_pack::cache::lru::MemoryCappedHashmap;
 use history::Repository;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use trial::CommitId;
 
 use super::{CHUNK_BYTES, Odb, cut, graph::Graph, novelty};
 use crate::{
     error::{At, Error, Result},
     lock,
-    wire::{PackSize, Step},
+    wire::{Extent, PackSize, Step},
 };
 
 const MOST_CUTS_AT_ONCE: usize = 4;
@@ -63,17 +63,27 @@ impl Cutter {
     pub fn pack(&self, base: CommitId) -> Result<(PathBuf, PackSize)> {
         let path = self.scratch.path().join(base.to_string());
         let mut known = lock(&self.packs[&base]);
-        let size = known.filter(|_| path.exists()).map_or_else(|| self.cut(base, &path), Ok)?;
-        *known = Some(size);
+        let size = match *known {
+            Some(size) if path.exists() => size,
+            _ => *known.insert(self.cut(base, Extent::Thin, &path)?.1),
+        };
         Ok((path, size))
     }
 
-    fn cut(&self, base: CommitId, path: &Path) -> Result<PackSize> {
-        let commits = lock(&self.graph).commits(base).map_err(|cause| self.unreadable(&cause))?;
+    /// One pack with all of `base`'s ancestry. It isn't kept, since each is as large as a clone.
+    pub fn whole_pack(&self, base: CommitId) -> Result<(Step, NamedTempFile, PackSize)> {
+        let file = NamedTempFile::new_in(&self.scratch).at(self.scratch.path())?;
+        let (step, size) = self.cut(base, Extent::Whole, file.path())?;
+        Ok((step, file, size))
+    }
+
+    fn cut(&self, base: CommitId, extent: Extent, path: &Path) -> Result<(Step, PackSize)> {
+        let (step, commits) =
+            lock(&self.graph).commits(base, extent).map_err(|cause| self.unreadable(&cause))?;
         let odb = self.reader();
         let objects = novelty::objects(&odb, &commits).map_err(|cause| self.unreadable(&cause))?;
         let out = BufWriter::with_capacity(CHUNK_BYTES, fs::File::create(path).at(path)?);
-        cut::write(&odb, &objects, out).map_err(|failure| {
+        cut::write(&odb, &objects, out).map(|size| (step, size)).map_err(|failure| {
             fs::remove_file(path).ok();
             match failure {
                 cut::Failure::Read(cause) => self.unreadable(&cause),

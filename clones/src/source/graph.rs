@@ -6,7 +6,7 @@ use gix::{ObjectId, hashtable, objs::FindExt};
 use trial::CommitId;
 
 use super::Odb;
-use crate::wire::Step;
+use crate::wire::{Extent, Step};
 
 /// The ancestry of the bases that were asked for so far.
 pub struct Graph {
@@ -59,16 +59,16 @@ impl Graph {
         Ok(found.into_values().collect())
     }
 
-    /// The commits that `base` adds to the bases among its ancestors, parents first.
-    pub fn commits(&mut self, base: CommitId) -> gix::Result<Vec<Commit>> {
+    /// The step for `base`, with its commits, parents first.
+    pub fn commits(&mut self, base: CommitId, extent: Extent) -> gix::Result<(Step, Vec<Commit>)> {
         self.load(base.0.into())?;
-        let (own, _) = self.divide(base);
+        let (step, own) = self.divide(base, extent);
         let describe = |position: usize| {
             let Node { id, tree, ref parents } = self.nodes[position];
             let parent_trees = parents.iter().map(|&parent| self.nodes[parent].tree).collect();
             Commit { id, tree, parent_trees }
         };
-        Ok(own.into_iter().rev().map(describe).collect())
+        Ok((step, own.into_iter().rev().map(describe).collect()))
     }
 
     fn position(&self, base: CommitId) -> usize {
@@ -77,18 +77,13 @@ impl Graph {
 
     fn step(&mut self, base: CommitId) -> Step {
         if !self.steps.contains_key(&base) {
-            let (own, parents) = self.divide(base);
-            let ids = own.into_iter().map(|position| self.nodes[position].id);
-            let shallow = ids.filter(|id| self.shallow.contains(id));
-            let shallow = shallow.filter_map(|id| id.as_slice().try_into().ok().map(CommitId));
-            self.steps.insert(base, Step { base, parents, shallow: shallow.collect() });
+            self.steps.insert(base, self.divide(base, Extent::Thin).0);
         }
         self.steps[&base].clone()
     }
 
-    /// The commits that `base` has and no base among its ancestors has, children first; and the
-    /// nearest of those bases.
-    fn divide(&self, base: CommitId) -> (Vec<usize>, Vec<CommitId>) {
+    /// The step for `base`, and the positions of its pack's commits, children first.
+    fn divide(&self, base: CommitId, extent: Extent) -> (Step, Vec<usize>) {
         let tip = self.position(base);
         let (mut own, mut nearest) = (Vec::new(), Vec::new());
         // Children leave the queue before their parents, so a commit's mark is final by then.
@@ -99,7 +94,7 @@ impl Graph {
             let node = &self.nodes[position];
             match self.bases.get(&node.id) {
                 _ if is_covered => {}
-                Some(&ancestor) if position != tip => {
+                Some(&ancestor) if position != tip && extent == Extent::Thin => {
                     nearest.push(ancestor);
                     is_covered = true;
                 }
@@ -109,7 +104,10 @@ impl Graph {
                 *covered.entry(parent).or_default() |= is_covered;
             }
         }
-        (own, nearest)
+        let ids = own.iter().map(|&position| self.nodes[position].id);
+        let shallow = ids.filter(|id| self.shallow.contains(id));
+        let shallow = shallow.filter_map(|id| id.as_slice().try_into().ok().map(CommitId));
+        (Step { base, parents: nearest, shallow: shallow.collect() }, own)
     }
 
     fn load(&mut self, tip: ObjectId) -> gix::Result<()> {

@@ -22,7 +22,7 @@ use self::cutter::Cutter;
 use crate::{
     error::{At, Error, Result},
     lock, record,
-    wire::{Boundary, Plan},
+    wire::{Boundary, PackSize, Plan},
 };
 
 type Odb = gix::odb::Handle;
@@ -56,9 +56,16 @@ impl PackSource {
         self.boundary
     }
 
-    /// Writes what a worker that holds the bases `held` lacks for `base`.
+    /// Writes what a worker that holds the bases `held` lacks for `base`. If `base` is among
+    /// them, that is one pack that builds on nothing.
     pub fn serve(&self, base: CommitId, held: &[CommitId], out: &mut dyn Write) -> Result<()> {
         let successor = *self.successors.get(&base).ok_or(Error::NotABase(base))?;
+        if held.contains(&base) {
+            let (step, file, size) = self.cutter.whole_pack(base)?;
+            let plan = Plan { boundary: self.boundary, steps: vec![step] };
+            record::write(out, &plan).map_err(Error::Send)?;
+            return send(file.path(), size, out);
+        }
         let plan = Plan { boundary: self.boundary, steps: self.cutter.steps(base, held)? };
         record::write(out, &plan).map_err(Error::Send)?;
         for step in &plan.steps {
@@ -66,10 +73,9 @@ impl PackSource {
             if let Some(successor) = successor.filter(|_| step.base == base) {
                 self.cut_ahead(successor);
             }
-            record::write(out, &size).map_err(Error::Send)?;
-            send(&path, out)?;
+            send(&path, size, out)?;
         }
-        out.flush().map_err(Error::Send)
+        Ok(())
     }
 
     /// Cuts one pack while the worker indexes the one before it. A failure is left for the request
@@ -89,13 +95,14 @@ impl Drop for PackSource {
     }
 }
 
-fn send(path: &Path, out: &mut dyn Write) -> Result<()> {
+fn send(path: &Path, size: PackSize, out: &mut dyn Write) -> Result<()> {
+    record::write(out, &size).map_err(Error::Send)?;
     let mut pack = BufReader::with_capacity(CHUNK_BYTES, fs::File::open(path).at(path)?);
     loop {
         let chunk = pack.fill_buf().at(path)?;
         let length = chunk.len();
         if length == 0 {
-            return Ok(());
+            return out.flush().map_err(Error::Send);
         }
         out.write_all(chunk).map_err(Error::Send)?;
         pack.consume(length);

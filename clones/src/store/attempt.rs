@@ -12,7 +12,13 @@ use super::{
     pack::Pack,
 };
 use crate::{
-    error::Error, file::File, lock, objects::Objects, populate::Contents, tree, wire::Boundary,
+    error::Error,
+    file::File,
+    lock,
+    objects::Objects,
+    populate::Contents,
+    tree,
+    wire::{Boundary, Extent},
 };
 
 /// How often the one waiting request looks for a checkout that is no longer pinned.
@@ -27,6 +33,7 @@ pub struct Attempt<'a> {
     pub fetch: &'a Fetch<'a>,
     /// Two attempts that waited while pinning packs could wait for each other, so only one may.
     pub may_wait: bool,
+    pub extent: Extent,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -101,23 +108,14 @@ impl Attempt<'_> {
             return Err(Error::CapTooSmall { needed, cap }.into());
         }
         loop {
-            match self.allot_now(kind, bytes)? {
-                Some(folder) => return Ok(folder),
+            if let Some(folder) = self.store.disk.allot(kind, bytes)? {
+                return Ok(folder);
+            }
+            let evicted = lock(&self.store.catalog).evict(cap);
+            match evicted {
+                Some(part) => drop(part),
                 None if self.may_wait => thread::sleep(ROOM_POLL),
                 None => return Err(Setback::NoRoom),
-            }
-        }
-    }
-
-    /// Evicts until there is room, or until only pinned parts are left.
-    pub fn allot_now(&self, kind: Shelf, bytes: u64) -> Result<Option<Folder>, Error> {
-        loop {
-            if let Some(folder) = self.store.disk.allot(kind, bytes)? {
-                return Ok(Some(folder));
-            }
-            let evicted = lock(&self.store.catalog).evict(self.store.disk.cap);
-            if evicted.is_none() {
-                return Ok(None);
             }
         }
     }

@@ -95,9 +95,14 @@ impl Catalog {
     #[must_use]
     pub fn remove_packs(&mut self, packs: &[&Arc<Pack>]) -> Vec<Removed> {
         let is_listed = |pack| packs.iter().any(|other| Arc::as_ptr(other) == pack);
-        let rests = |layer: &Layer| layer.packs.iter().map(Arc::as_ptr).any(is_listed);
-        let mut removed = self.checkouts.remove_if(|built| rests(&built.layer));
-        removed.extend(self.layers.remove_if(rests));
+        self.remove_layers(|layer| layer.packs.iter().map(Arc::as_ptr).any(is_listed))
+    }
+
+    /// Removes some layers, and the clones that were built from them.
+    #[must_use]
+    pub fn remove_layers(&mut self, goes: impl Fn(&Layer) -> bool) -> Vec<Removed> {
+        let mut removed = self.checkouts.remove_if(|built| goes(&built.layer));
+        removed.extend(self.layers.remove_if(goes));
         removed
     }
 }

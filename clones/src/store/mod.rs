@@ -27,7 +27,7 @@ use crate::{
     error::{Error, Result},
     file::{self, File},
     lock,
-    wire::Boundary,
+    wire::{Boundary, Extent},
 };
 
 /// Opens the bytes that [`PackSource::serve`](crate::PackSource::serve) writes for a base and the
@@ -91,10 +91,11 @@ impl Store {
         overlay.iter().try_for_each(|file| file::check_path(file.path.as_bytes()))?;
         let boundary = lock(&self.catalog).boundary;
         let key = key(boundary, base, overlay);
-        let (mut turn, mut repairs) = (None, 0);
+        let (mut turn, mut repairs, mut extent) = (None, 0, Extent::Thin);
         loop {
             let may_wait = turn.is_some();
-            let attempt = Attempt { store: self, boundary, base, overlay, key, fetch, may_wait };
+            let attempt =
+                Attempt { store: self, boundary, base, overlay, key, fetch, may_wait, extent };
             match attempt.run() {
                 Ok((_, objects)) if objects.contains(&gix::ObjectId::from(withheld.0)) => {
                     return Err(Error::Withheld { base, withheld });
@@ -106,6 +107,12 @@ impl Store {
                     tracing::warn!("checking the cache and trying again: {error}");
                     self.disk.distrust();
                     repairs += 1;
+                }
+                // A base's many packs overlap, so one pack of the same objects may yet fit.
+                Err(Setback::Failed(Error::CapTooSmall { .. })) if extent == Extent::Thin => {
+                    let _removed =
+                        lock(&self.catalog).remove_layers(|it| it.key == (boundary, base));
+                    extent = Extent::Whole;
                 }
                 Err(Setback::Stale) => {}
                 Err(Setback::Failed(error)) => return Err(error),
@@ -124,7 +131,7 @@ fn key(boundary: Boundary, base: CommitId, overlay: &[File]) -> Digest {
     let mut parts = [&boundary.0.0[..], &base.0].concat();
     for file in overlay {
         parts.extend(Digest::of(&file.path).0);
-        parts.extend(file.mode.bits().to_be_bytes());
+        parts.extend(file::mode_bits(file.mode).to_be_bytes());
         parts.extend(Digest::of(&file.bytes).0);
     }
     Digest::of(parts)

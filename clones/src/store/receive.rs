@@ -18,7 +18,7 @@ use super::{
 use crate::{
     error::Error,
     lock, record,
-    wire::{PackSize, Plan, Step},
+    wire::{Extent, PackSize, Plan, Step},
 };
 
 /// Git opens every index of a clone to look an object up, so their number is kept small.
@@ -30,7 +30,10 @@ type Layers = HashMap<CommitId, Arc<Layer>>;
 
 impl Attempt<'_> {
     pub fn receive(&self) -> Result<Arc<Layer>, Setback> {
-        let held = lock(&self.store.catalog).held(self.boundary);
+        let held = match self.extent {
+            Extent::Thin => lock(&self.store.catalog).held(self.boundary),
+            Extent::Whole => vec![self.base],
+        };
         let input = (self.fetch)(self.base, &held).map_err(Error::Fetch)?;
         let mut stream = BufReader::with_capacity(1 << 16, Stream { input, failure: None });
         let received = self.follow_plan(&mut stream, &held);
@@ -92,8 +95,9 @@ impl Attempt<'_> {
         if pack.open().is_none_or(|bundle| bundle.index.lookup(ObjectId::from(base.0)).is_none()) {
             return Err(damaged(&"it lacks its base").into());
         }
+        let pinned = pinned + folder.bytes() + pack.folder.bytes();
         packs.push(Arc::new(pack));
-        self.merge_newest(&mut packs, base)?;
+        self.merge_newest(&mut packs, base, pinned)?;
         Ok(Layer { key: (self.boundary, base), shallow, packs, folder }.save()?)
     }
 
@@ -114,8 +118,13 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Keeps the number of packs small. Where there is no room for that, they stay as they are.
-    fn merge_newest(&self, packs: &mut Vec<Arc<Pack>>, base: CommitId) -> Result<(), Setback> {
+    /// Keeps the number of packs small. Under a cap too low for that, they stay as they are.
+    fn merge_newest(
+        &self,
+        packs: &mut Vec<Arc<Pack>>,
+        base: CommitId,
+        pinned: u64,
+    ) -> Result<(), Setback> {
         if packs.len() <= MOST_PACKS {
             return Ok(());
         }
@@ -127,9 +136,9 @@ impl Attempt<'_> {
             start -= 1;
             bytes += packs[start].folder.bytes();
         }
-        let parts = self.open(&packs[start..])?;
-        if let Some(folder) = self.allot_now(Shelf::Packs, bytes)? {
-            let merged = Pack::merge(folder, &parts, base)?;
+        if pinned + bytes <= self.store.disk.cap {
+            let folder = self.allot(Shelf::Packs, bytes, pinned)?;
+            let merged = Pack::merge(folder, &self.open(&packs[start..])?, base)?;
             packs.splice(start.., [Arc::new(merged)]);
         }
         Ok(())

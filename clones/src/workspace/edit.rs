@@ -1,15 +1,8 @@
 //! Prepares a fresh workspace for checks. None of this follows a symlink.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    fs, io,
-    os::unix::ffi::OsStrExt,
-    path::Path,
-};
+use std::{fs, path::Path};
 
-use globset::GlobSet;
 use history::git::{Git, GitError};
-use walkdir::WalkDir;
 
 use super::Workspace;
 use crate::{
@@ -36,7 +29,8 @@ impl Workspace {
         self.apply_in(&self.root, patch, [format!("--exclude={SCRUBBED}/*")])
     }
 
-    /// Makes just `paths` what `patch` makes them on the base, whatever is there now.
+    /// Makes just `paths` what `patch` makes them on the base, whatever is there now. An empty
+    /// patch puts them back as the base has them.
     pub fn lay_from_patch(&self, patch: &[u8], paths: &[String]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
@@ -47,14 +41,14 @@ impl Workspace {
         for path in paths {
             file::check_path(path.as_bytes())?;
             if let Some(file) = tree::read(&reader, self.checkout.base(), path)? {
-                file.lay(scratch.path(), Access::Writable)?;
+                file::lay(&file, scratch.path(), Access::Writable)?;
             }
         }
         let only = paths.iter().map(|path| format!("--include={}", literal_pattern(path)));
         self.apply_in(scratch.path(), patch, only)?;
         let mut files = Vec::new();
         for path in paths {
-            match File::read(scratch.path(), path)? {
+            match file::read(scratch.path(), path)? {
                 Some(file) => files.push(file),
                 None => file::remove(&self.root, path.as_bytes())?,
             }
@@ -64,34 +58,12 @@ impl Workspace {
 
     /// Writes `files`. A symlink, file or folder in the way, at any depth, is replaced.
     pub fn lay(&self, files: &[File]) -> Result<()> {
-        files.iter().try_for_each(|file| file.lay(&self.root, Access::Writable))
+        files.iter().try_for_each(|file| file::lay(file, &self.root, Access::Writable))
     }
 
     /// Makes `paths` absent. A symlink on the way to one is removed instead of followed.
     pub fn remove(&self, paths: &[String]) -> Result<()> {
         paths.iter().try_for_each(|path| file::remove(&self.root, path.as_bytes()))
-    }
-
-    /// Makes the files that match `globs` exactly `files`. Returns the paths that differed, sorted.
-    pub fn restore(&self, globs: &GlobSet, files: &[File]) -> Result<Vec<String>> {
-        let wanted: HashSet<_> = files.iter().map(|file| Path::new(&file.path)).collect();
-        let mut differed = BTreeSet::new();
-        let walk = WalkDir::new(&self.root).min_depth(1).into_iter();
-        for entry in walk.filter_entry(|entry| file::is_safe_name(entry.file_name().as_bytes())) {
-            let entry = entry.map_err(io::Error::from).at(&self.root)?;
-            let path = entry.path().strip_prefix(&self.root).expect("the walk starts there");
-            if !entry.file_type().is_dir() && globs.is_match(path) && !wanted.contains(path) {
-                file::remove(&self.root, path.as_os_str().as_bytes())?;
-                differed.insert(path.to_string_lossy().into_owned());
-            }
-        }
-        for file in files {
-            if File::read(&self.root, &file.path)?.as_ref() != Some(file) {
-                file.lay(&self.root, Access::Writable)?;
-                differed.insert(file.path.clone());
-            }
-        }
-        Ok(differed.into_iter().collect())
     }
 
     /// Git takes its settings from the read-only checkout, never from the workspace's own `.git`.

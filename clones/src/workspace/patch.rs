@@ -12,7 +12,7 @@ use imara_diff::{Algorithm, Diff, Hunk, InternedInput, Token};
 
 use crate::{
     error::{Error, Result},
-    file::Mode,
+    file::{self, Mode},
     wire::HASH,
 };
 
@@ -99,12 +99,13 @@ impl Patch {
 
 /// The header's lines on modes, and the end of its `index` line.
 fn mode_lines(old: Option<Version<'_>>, new: Option<Version<'_>>) -> (String, String) {
-    let lines = match (old.map(|it| it.mode.bits()), new.map(|it| it.mode.bits())) {
-        (Some(old), Some(new)) if old == new => return (String::new(), format!(" {old:o}")),
-        (Some(old), Some(new)) => format!("old mode {old:o}\nnew mode {new:o}\n"),
-        (Some(old), None) => format!("deleted file mode {old:o}\n"),
-        (None, new) => format!("new file mode {:o}\n", new.unwrap_or_default()),
-    };
+    let lines =
+        match (old.map(|it| file::mode_bits(it.mode)), new.map(|it| file::mode_bits(it.mode))) {
+            (Some(old), Some(new)) if old == new => return (String::new(), format!(" {old:o}")),
+            (Some(old), Some(new)) => format!("old mode {old:o}\nnew mode {new:o}\n"),
+            (Some(old), None) => format!("deleted file mode {old:o}\n"),
+            (None, new) => format!("new file mode {:o}\n", new.unwrap_or_default()),
+        };
     (lines, String::new())
 }
 

@@ -108,7 +108,7 @@ impl Scan<'_> {
                         ([&path[..], b"/"].concat(), self.ignores.patterns.len());
                     pending.push(Visit { prefix, is_ignored, ignore_files });
                 }
-            } else if let Some(mode) = Mode::of(&status)
+            } else if let Some(mode) = file::mode_of(&status)
                 && (self.unseen.contains_key(&path[..]) || !is_ignored())
             {
                 self.consider(path, mode, &status)?;

@@ -153,6 +153,16 @@ fn a_cap_below_one_base_is_refused() {
     }
 }
 
+#[test]
+fn a_base_whose_packs_pass_the_cap_together_comes_as_one() {
+    let history = History::linear(30);
+    history.repack();
+    let rig = Rig::new(history, 400_000);
+    rig.checked(29);
+    assert_eq!(rig.store.held(), [rig.history.commits[29]]);
+    assert!(disk_usage(&rig.cache()) <= 400_000);
+}
+
 /// Commits that share a large file, and a cap with room for `clones` of their clones.
 fn crowded(clones: u64) -> Rig {
     let commit = |number: usize| Commit {

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use clones::{Error, File};
-use globset::{Glob, GlobSet};
+use clones::{Error, File, changed_paths};
 
 use crate::support::*;
 
@@ -72,10 +71,10 @@ fn protected_files_are_put_back() {
         [file("a/conftest.py", "skip"), symlink("b", "d"), file("new/conftest.py", "skip")];
     snapshot.lay(&[&planted[..], std::slice::from_ref(&kept)].concat()).unwrap();
     snapshot.remove(&names(["c"])).unwrap();
-    let globs =
-        GlobSet::new(["**/conftest.py", "**/HEAD"].map(|glob| Glob::new(glob).unwrap())).unwrap();
-    let differed = snapshot.restore(&globs, &protected).unwrap();
-    assert_eq!(differed, ["a/conftest.py", "b/conftest.py", "c/conftest.py", "new/conftest.py"]);
+    let changed = changed_paths(snapshot.result(ROOMY).unwrap().as_bytes());
+    let paths =
+        changed.into_iter().map(|(path, _)| path).filter(|path| path.ends_with("conftest.py"));
+    snapshot.lay_from_patch(b"", &paths.collect::<Vec<_>>()).unwrap();
     assert_tree(snapshot.path(), &[&protected[..], &[kept]].concat());
 }
 
