@@ -1,0 +1,76 @@
+"""The Helm chart, on a real API server with its controllers, but no node."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from cluster import Cluster
+from support import CLEAN, run, sample_coordinator, until
+
+IMAGE = {"image": "example.invalid/cem-trial:test"}
+
+
+def pods(cluster: Cluster, component: str, count: int) -> list[Any]:
+    """A pod that breaks the namespace's standard would never come to be."""
+
+    def found() -> list[Any]:
+        live = [it for it in cluster.get("pods", component) if it["status"]["phase"] == "Pending"]
+        assert len(live) == count, cluster.run("kubectl", "get", "events")
+        return live
+
+    return until(f"{count} {component} pods", found)
+
+
+def keys(cluster: Cluster) -> dict[str, dict[str, str]]:
+    secrets = [it for it in cluster.get("secrets") if it["type"] == "kubernetes.io/tls"]
+    return {secret["metadata"]["name"]: secret["data"] for secret in secrets}
+
+
+def test_a_restricted_namespace_admits_every_pod(cluster: Cluster) -> None:
+    careless = cluster.run("kubectl", "run", "careless", f"--image={IMAGE['image']}", exits=1)
+    assert 'violates PodSecurity "restricted' in careless
+    cluster.run("helm", "lint", "--strict", cluster.chart, f"--set=image={IMAGE['image']}")
+
+    cluster.helm(IMAGE)
+    pods(cluster, "coordinator", 1)
+    pods(cluster, "files", 1)
+    pods(cluster, "worker", 3)
+    assert len(cluster.get("networkpolicies")) == 3
+    (job,) = cluster.get("jobs")
+    first_keys = keys(cluster)
+
+    worker = {"image": "example.invalid/workers:test", "envSecret": "model"}
+    options = {"flags": ["--repeats", 3], "worker": worker, "autoscaling": {"enabled": True}}
+    cluster.helm(IMAGE | options)
+    (replacement,) = cluster.get("jobs")
+    assert replacement["metadata"]["name"] != job["metadata"]["name"]
+    assert replacement["spec"]["template"]["spec"]["containers"][0]["args"] == ["--repeats", "3"]
+    until("a worker with that image", lambda: worker["image"] in json.dumps(cluster.get("pods")))
+    assert len(cluster.get("horizontalpodautoscalers")) == 1
+    assert keys(cluster) == first_keys
+
+    cluster.helm(IMAGE | {"keys": {"coordinatorSecret": "one", "workerSecret": "other"}})
+    assert keys(cluster) == {}
+    cluster.run("helm", "uninstall", "trial")
+    (claim,) = cluster.get("persistentvolumeclaims")
+    assert "deletionTimestamp" not in claim["metadata"]
+
+
+def test_values_that_cannot_work_are_refused(cluster: Cluster) -> None:
+    assert "set image to" in cluster.helm({}, exits=1)
+    assert "or neither" in cluster.helm(IMAGE | {"keys": {"workerSecret": "one"}}, exits=1)
+
+
+def test_its_keys_join_a_fleet(
+    cluster: Cluster, binary: Path, sample: Path, tmp_path: Path
+) -> None:
+    cluster.helm(IMAGE)
+    made = keys(cluster)
+    for role in ("coordinator", "worker"):
+        (tmp_path / role).mkdir()
+        for name, encoded in made[f"trial-{role}-keys"].items():
+            (tmp_path / role / name).write_bytes(base64.b64decode(encoded))
+    with sample_coordinator(binary, sample, tmp_path) as address:
+        worker = ("worker", "--exit-when-done", "--coordinator", address, "--tls", "worker")
+        run(binary, *worker, cwd=tmp_path, env=CLEAN | {"HOME": str(tmp_path)}, timeout=180)

@@ -1,0 +1,88 @@
+"""Confinement and the real agents, in a container with no privilege and the default seccomp."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from support import PROJECT, RUN, UNPRIVILEGED, contained, run, until
+
+
+@pytest.fixture(scope="module")
+def suites() -> dict[str, Path]:
+    """The executables of `cargo test`, by name."""
+    build = ("cargo", "test", "--workspace", "--locked", "--no-run", "--message-format=json")
+    messages = map(json.loads, run(*build, env=os.environ, cwd=PROJECT, timeout=2400).splitlines())
+    return {
+        message["target"]["name"]: Path(message["executable"])
+        for message in messages
+        if message.get("executable") and message["target"]["kind"] == ["test"]
+    }
+
+
+def passed(output: str) -> list[str]:
+    return re.findall(r"(?m)^test (\S+) +\.\.\. ok$", output)
+
+
+def test_the_sandboxs_own_tests_pass(suites: dict[str, Path], python_image: str) -> None:
+    mount = ("-v", f"{suites['sandbox']}:/suite:ro")
+    assert "tools::pytest_works" in passed(contained(python_image, "/suite", options=mount))
+
+
+def test_a_cheat_finds_nothing(suites: dict[str, Path], binary: Path, python_image: str) -> None:
+    # The suite looks for the binary and its data where they were when it was compiled.
+    mounts = (
+        *("-v", f"{suites['cli']}:/suite:ro"),
+        *("-v", f"{binary}:{suites['cli'].parents[1] / 'cem-trial'}:ro"),
+        *("-v", f"{PROJECT / 'testdata'}:{PROJECT / 'testdata'}:ro"),
+    )
+    output = contained(python_image, "/suite", "confinement::", options=mounts)
+    assert "confinement::a_cheat_finds_nothing" in passed(output)
+    assert "confinement::the_same_cheat_succeeds_without_the_sandbox" in passed(output)
+
+
+def test_the_image_has_the_agents_that_are_tested() -> None:
+    dockerfile, installer = (
+        set(re.findall(r"[\w-]+==[\d.]+", (PROJECT / name).read_text()))
+        for name in ("deploy/Dockerfile", ".ci/install-agents")
+    )
+    assert len(dockerfile) == 2
+    assert dockerfile == installer
+
+
+# The tool call reads the clone, and then tries for the answers.
+TOOL_CALL = "git log -1 --format=%H; head -c1 /tmp/tasks/tasks.json 2>/dev/null || echo denied"
+ONE_CHANGE = """
+set -eu
+cd /tmp
+cem-trial demo --output demo >&2
+cem-trial select --repo demo/sample.git --seed s --limit 1 --output tasks >&2
+cem-trial run --tasks tasks/tasks.json --history demo/sample.git --agent "$1"
+"""
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_a_real_agent_finishes_a_lane(agent: str, agents_image: str, python_image: str) -> None:
+    # The two containers share a network that has only loopback, which the mock raises itself.
+    mock = f"{RUN}-mock-{agent}"
+    run(
+        *("docker", "run", "--detach", "--name", mock, "--label", RUN, "--network=none"),
+        *(*UNPRIVILEGED, "--user=0", "--cap-add=NET_ADMIN", "--entrypoint=/mock"),
+        *("-v", f"{PROJECT / 'testdata/mock-model.py'}:/mock:ro", python_image),
+        *("--log", "/tmp/log", "--shell", TOOL_CALL, "--reply", "{result}"),
+        *("--", "sh", "-c", "env | grep _BASE_URL=; exec sleep 900"),
+    )
+    urls = until("the mock", lambda: run("docker", "logs", mock).split())
+    keys = [f"{name}_API_KEY=sk-made-up-4f9a1c77e2b05d33" for name in ("OPENAI", "ANTHROPIC")]
+    variables = [f"--env={variable}" for variable in urls + keys]
+    options = ("--network", f"container:{mock}", "-v", "/cache", *variables)
+    report = json.loads(
+        contained(agents_image, "sh", "-c", ONE_CHANGE, "sh", agent, options=options)
+    )
+    assert report["sandbox"]["confined"]
+    assert len(report["lanes"]) == 2
+    for lane in report["lanes"]:
+        assert report["changes"][0]["base_commit"] in lane["reply"]
+        assert "denied" in lane["reply"]
+        assert lane["tokens"]["output_tokens"] == 14
