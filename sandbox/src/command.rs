@@ -23,7 +23,7 @@ pub struct Command<'a> {
     pub read: Vec<PathBuf>,
     pub scratch: &'a Scratch,
     pub network: Network,
-    /// Lets each process read its own `/proc/self`, at the price of a slower `open`.
+    /// Lets each process read the files in its own `/proc/self`, at the price of a slower `open`.
     pub own_proc: bool,
     pub timeout: Duration,
     /// Sends stderr to the same pipe as stdout.

@@ -11,13 +11,24 @@ use crate::proc_path;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
+/// Some file systems, such as FUSE's, reach a file by its whole path and so have a longest one.
+const LONG_PATH: usize = 2048;
+
 /// Removes the folder `root` with all in it. One that is gone already is no error.
 pub(crate) fn remove(root: &Path) -> Result<()> {
     let removed = match fs::rmdir(root) {
-        Err(Errno::NOTEMPTY) => walk(root, &mut Remove).and_then(|()| fs::rmdir(root)),
+        Err(Errno::NOTEMPTY) => empty(root).and_then(|()| fs::rmdir(root)),
         other => other,
     };
     if removed == Err(Errno::NOENT) { Ok(()) } else { removed }
+}
+
+fn empty(root: &Path) -> Result<()> {
+    let mut remove = Remove { root, lifted: true };
+    while std::mem::take(&mut remove.lifted) {
+        walk(root, &mut remove)?;
+    }
+    Ok(())
 }
 
 /// The bytes that `root` takes on disk, as far as a folder in use can be counted.
@@ -30,19 +41,34 @@ pub(crate) fn disk_usage(root: &Path) -> u64 {
 
 trait Visitor {
     fn open(&mut self, parent: BorrowedFd, name: &CStr) -> Result<OwnedFd>;
+    /// Called for an open folder with a long path. True skips it.
+    fn put_off(&mut self, _parent: BorrowedFd, _name: &CStr) -> bool {
+        false
+    }
     /// Called for each entry, after all that it holds.
     fn leave(&mut self, parent: BorrowedFd, name: &CStr, flags: AtFlags);
 }
 
-struct Remove;
+struct Remove<'a> {
+    root: &'a Path,
+    /// Whether a deep folder was moved up into the root, for another walk to remove.
+    lifted: bool,
+}
 
-impl Visitor for Remove {
+impl Visitor for Remove<'_> {
     fn open(&mut self, parent: BorrowedFd, name: &CStr) -> Result<OwnedFd> {
         let folder = fs::openat(parent, name, FOLDER | OFlags::PATH, Mode::empty())?;
         if fs::fstat(&folder)?.st_mode & 0o700 != 0o700 {
             fs::chmod(proc_path(&folder), Mode::RWXU)?;
         }
         fs::openat(folder, c".", FOLDER, Mode::empty())
+    }
+
+    fn put_off(&mut self, parent: BorrowedFd, name: &CStr) -> bool {
+        let lift = |place: &Path| fs::renameat(parent, name, CWD, place).map_err(Into::into);
+        let moved = tempfile::Builder::new().disable_cleanup(true).make_in(self.root, lift).is_ok();
+        self.lifted |= moved;
+        moved
     }
 
     fn leave(&mut self, parent: BorrowedFd, name: &CStr, flags: AtFlags) {
@@ -99,10 +125,14 @@ fn walk(root: &Path, visitor: &mut impl Visitor) -> Result<()> {
     let root = rustix::path::Arg::into_c_str(root)?.into_owned();
     let mut here = visitor.open(CWD, &root)?;
     let mut level = descend(&here, root, visitor)?;
-    let mut above = Vec::new();
+    let (mut above, mut path_length) = (Vec::new(), 0);
     loop {
         if let Some(name) = level.folders_left.pop() {
             if let Ok(folder) = visitor.open(here.as_fd(), &name) {
+                if path_length > LONG_PATH && visitor.put_off(here.as_fd(), &name) {
+                    continue;
+                }
+                path_length += name.count_bytes() + 1;
                 here = folder;
                 above.push(std::mem::replace(&mut level, descend(&here, name, visitor)?));
             } else {
@@ -114,6 +144,7 @@ fn walk(root: &Path, visitor: &mut impl Visitor) -> Result<()> {
                 return Err(Errno::STALE);
             }
             visitor.leave(here.as_fd(), &level.name, AtFlags::REMOVEDIR);
+            path_length -= level.name.count_bytes() + 1;
             level = parent;
         } else {
             return Ok(());

@@ -56,14 +56,7 @@ fn open_own_proc(caller: &Caller, entry: &str, flags: OFlags) -> Option<OwnedFd>
     }
     let folder = caller.open_of(id, "", OFlags::PATH).ok()?;
     let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-    fs::openat2(
-        folder,
-        format!("./{name}"),
-        (flags & OFlags::DIRECTORY) | OFlags::CLOEXEC,
-        Mode::empty(),
-        within,
-    )
-    .ok()
+    fs::openat2(folder, format!("./{name}"), OFlags::CLOEXEC, Mode::empty(), within).ok()
 }
 
 /// `ioctl(TIOCGPTPEER)`, by which `openpty` gets a terminal's other side.

@@ -77,6 +77,8 @@ fn files(filter: &mut Filter, own_proc: bool) {
             // FUSE truncates as it opens, before Landlock is asked about anything but the access mode.
             (truncating(libc::O_RDONLY), fail(libc::EACCES)),
             (truncating(ACCESS_MODE), fail(libc::EACCES)),
+            // A signal can interrupt a brokered call, and a shell's glob would then match nothing.
+            (vec![bits(flags, libc::O_DIRECTORY, libc::O_DIRECTORY)], ALLOW),
         ]
     };
     let other_opening = if own_proc { BROKER } else { ALLOW };

@@ -8,6 +8,7 @@ crate::tests![
     another_lane_is_out_of_reach,
     its_own_processes_are_in_reach,
     proc_self_is_given_on_request,
+    globs_hold_while_children_end,
     shared_kernel_objects_are_absent
 ];
 
@@ -53,12 +54,18 @@ fn its_own_processes_are_in_reach() {
 fn proc_self_is_given_on_request() {
     let lane = Fixture::new();
     lane.fails("cat /proc/self/comm");
-    let script = "cat /proc/self/comm; head /proc/thread-self/comm; ls /proc/self/task | wc -l; echo out > /proc/self/fd/1";
-    assert_eq!(lane.output(&Command { own_proc: true, ..lane.shell(script) }), "cat\nhead\n1\nout");
+    let script = "cat /proc/self/comm; head /proc/thread-self/comm; echo out > /proc/self/fd/1";
+    assert_eq!(lane.output(&Command { own_proc: true, ..lane.shell(script) }), "cat\nhead\nout");
     assert_eq!(
         lane.run(&Command { own_proc: true, ..lane.shell("cat /proc/self/net/unix") }).0.end,
         End::Code(1)
     );
+}
+
+fn globs_hold_while_children_end() {
+    let lane = Fixture::new();
+    let script = ": > file; for _ in $(seq 1000); do : & echo f*; done | uniq";
+    assert_eq!(lane.output(&Command { own_proc: true, ..lane.shell(script) }), "file");
 }
 
 fn shared_kernel_objects_are_absent() {
