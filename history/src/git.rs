@@ -5,10 +5,12 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     path::Path,
     process::{Command, ExitStatus, Stdio},
+    sync::Arc,
     thread,
 };
 
 use bstr::ByteSlice;
+use tempfile::TempDir;
 
 const ENVIRONMENT: &[(&str, &str)] = &[
     ("GIT_CONFIG_GLOBAL", "/dev/null"),
@@ -43,6 +45,8 @@ const SETTINGS: &[&str] = &[
 pub struct Git {
     command: Command,
     verb: &'static str,
+    /// Kept until the command has run.
+    temporary: Option<Arc<TempDir>>,
 }
 
 /// Why a git command gave no result.
@@ -63,7 +67,7 @@ impl Git {
         command.env_clear().envs(ENVIRONMENT.iter().copied());
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).arg(verb);
-        Self { command, verb }
+        Self { command, verb, temporary: None }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -89,6 +93,12 @@ impl Git {
     /// Names the repository outright, which also works when another user owns it.
     pub fn git_dir(self, dir: impl AsRef<Path>) -> Self {
         self.env("GIT_DIR", dir.as_ref())
+    }
+
+    /// Runs in the temporary bare repository `dir`.
+    pub(crate) fn within(mut self, dir: &Arc<TempDir>) -> Self {
+        self.temporary = Some(Arc::clone(dir));
+        self.current_dir(dir.path()).git_dir(".")
     }
 
     /// Runs the command, and returns its stdout.

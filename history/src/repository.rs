@@ -26,7 +26,7 @@ struct Inner {
     shallow: Vec<ObjectId>,
     /// An empty bare repository through which git reads the objects, so that it never sees the
     /// real one's settings, attributes, grafts or promisor remotes.
-    front: TempDir,
+    front: Arc<TempDir>,
 }
 
 impl Repository {
@@ -48,7 +48,7 @@ impl Repository {
             .map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
         let mut shallow: Vec<_> = shallow.iter().flat_map(|ids| ids.iter().copied()).collect();
         shallow.sort_unstable();
-        let front = empty_repository(&shallow).map_err(Error::Scratch)?;
+        let front = Arc::new(empty_repository(&shallow).map_err(Error::Scratch)?);
         Ok(Self(Arc::new(Inner { path: path.to_owned(), gix, common_dir, shallow, front })))
     }
 
@@ -74,10 +74,7 @@ impl Repository {
     /// `git VERB` on this repository's objects and shallow boundary. It sees no ref, so name
     /// objects by id.
     pub fn git(&self, verb: &'static str) -> Git {
-        Git::new(verb)
-            .current_dir(self.scratch())
-            .git_dir(".")
-            .env("GIT_OBJECT_DIRECTORY", self.objects_dir())
+        Git::new(verb).within(&self.0.front).env("GIT_OBJECT_DIRECTORY", self.objects_dir())
     }
 
     /// The commits whose parents a shallow clone has cut off, sorted.

@@ -119,7 +119,7 @@ impl Rule {
             Kind::Implement => format!(
                 "{mined}, changes a source file, adds or modifies a gold file, and has a message. \
                  {size}. Of N candidates, the n chosen are those at floor(i*N/n); one that does \
-                 not validate gives way to the next untried one."
+                 not validate gives way to another, drawn evenly from the rest."
             ),
         };
         let lists = [

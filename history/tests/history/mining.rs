@@ -1,6 +1,6 @@
 //! The tasks of an implementation trial.
 
-use std::num::NonZeroUsize;
+use std::{cell::Cell, num::NonZeroUsize};
 
 use history::{
     Repository, freeze,
@@ -66,7 +66,7 @@ fn the_fix_and_the_test_tree_together_make_the_change() {
 }
 
 #[test]
-fn a_draft_that_fails_gives_way_to_the_next_untried_one() {
+fn a_draft_that_fails_gives_way_to_an_untried_one() {
     let place = candidates(6).build();
     let repository = place.open("project");
     let kept = |valid: &[&str]| {
@@ -77,10 +77,22 @@ fn a_draft_that_fails_gives_way_to_the_next_untried_one() {
         kept(&["1", "2", "3", "4", "5", "6"]).unwrap(),
         ["Change 1", "Change 3", "Change 5"]
     );
-    assert_eq!(kept(&["1", "2", "4", "5"]).unwrap(), ["Change 1", "Change 4", "Change 5"]);
+    assert_eq!(kept(&["1", "2", "4", "5"]).unwrap(), ["Change 1", "Change 2", "Change 5"]);
     assert_eq!(kept(&["1", "2", "3"]).unwrap(), ["Change 1", "Change 2", "Change 3"]);
     assert_eq!(kept(&["6"]).unwrap(), ["Change 6"]);
     assert!(matches!(kept(&[]), Err(Error::NoneValid(6))));
+}
+
+#[test]
+fn a_late_era_that_validates_is_found_without_trying_all_before_it() {
+    let place = candidates(100).build();
+    let tried = Cell::new(0);
+    let selection = validate(start(&place.open("project"), 4, &[]).unwrap(), |statement| {
+        tried.set(tried.get() + 1);
+        statement[7..].parse::<u32>().unwrap() > 80
+    });
+    assert_eq!(selection.unwrap().manifest.tasks.len(), 4);
+    assert!(tried.get() < 30, "{tried:?}");
 }
 
 #[test]

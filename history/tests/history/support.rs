@@ -112,6 +112,7 @@ impl Place {
 
     pub fn git(&self, dir: &str, verb: &'static str, args: &[&str]) -> String {
         let git = Git::new(verb).current_dir(self.path(dir)).env("GIT_ALLOW_PROTOCOL", "file");
+        let git = git.env("GIT_NO_LAZY_FETCH", "0");
         String::from_utf8(git.args(args).output().unwrap()).unwrap()
     }
 
