@@ -86,7 +86,7 @@ impl Chromium {
     /// Waits for a loaded page on which `condition` holds.
     #[track_caller]
     pub fn until(&mut self, condition: &str) {
-        let deadline = Instant::now() + Duration::from_secs(60);
+        let deadline = Instant::now() + Duration::from_mins(1);
         while self.evaluate(&format!("document.readyState == 'complete' && !!({condition})"))
             != true
         {

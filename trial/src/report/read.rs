@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use memchr::memmem;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -68,6 +69,15 @@ impl Report {
     pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
         let text = str::from_utf8(bytes).map_err(ReadError::Encoding)?;
         let text = text.trim_start_matches('\u{feff}');
+        if let Some((outline, lanes)) = cut_out_lanes(text)
+            && let Ok(report) = Self::assemble(&outline, Some(lanes))
+        {
+            return Ok(report);
+        }
+        Self::assemble(text, None)
+    }
+
+    fn assemble(text: &str, cut_out: Option<Vec<&str>>) -> Result<Self, ReadError> {
         let parts =
             rayon::join(|| serde_json::from_str::<Body>(text), || serde_json::from_str(text));
         let (body, mut header): (Body, Header) = match parts {
@@ -83,7 +93,9 @@ impl Report {
             _ => return Err(ReadError::Profile(body.profile)),
         };
 
-        let read: Vec<_> = body.lanes.par_iter().map(|json| read_lane(json.get())).collect();
+        let listed: Vec<&str> = body.lanes.iter().map(|json| json.get()).collect();
+        let texts = cut_out.filter(|_| listed == [CUT_OUT]).unwrap_or(listed);
+        let read: Vec<_> = texts.into_par_iter().map(read_lane).collect();
         let mut lanes = (read.into_iter().enumerate())
             .filter_map(|(index, lane)| {
                 lane.map_err(|cause| ReadError::Lane { index, cause }).transpose()
@@ -131,6 +143,21 @@ impl Report {
         let (summary, grid) = scorer.finish(&self.unrecorded)?;
         Ok(Scores { summary, grid, slots })
     }
+}
+
+/// Stands in the list of lanes for those that were cut out.
+const CUT_OUT: &str = "null";
+
+/// Splits a report as `Writer` lays it out into its lanes and the rest, which saves two passes
+/// over the JSON. A wrong cut leaves some part that doesn't parse.
+fn cut_out_lanes(text: &str) -> Option<(String, Vec<&str>)> {
+    const OPEN: &str = r#","lanes":["#;
+    let start = memmem::find(text.as_bytes(), OPEN.as_bytes())? + OPEN.len();
+    let end = start + memmem::find(&text.as_bytes()[start..], br#"],"pair_evidence":["#)?;
+    let list = &text[start..end];
+    let ends = memmem::find_iter(list.as_bytes(), br#",{"id":"#).chain([list.len()]);
+    let lanes = ends.scan(0, |from, to| Some(&list[std::mem::replace(from, to + 1)..to]));
+    Some(([&text[..start], CUT_OUT, &text[end..]].concat(), lanes.collect()))
 }
 
 /// Blames the kind of file, where that explains why it could not be read.

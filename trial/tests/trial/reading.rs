@@ -37,6 +37,19 @@ fn form_and_derived_fields_make_no_difference() {
 }
 
 #[test]
+fn text_that_looks_like_the_layout_misleads_nothing() {
+    let decoy = r#","lanes":[{"id":1},{"id":2}],"pair_evidence":[]"#;
+    let mut report = sample();
+    (report.header.repository, report.lanes[0].reply) = (decoy.into(), decoy.into());
+    let text = String::from_utf8(bytes(&report)).unwrap();
+    for key in ["\"pilot\":", "\"wall_ms\":"] {
+        let extended = text.replacen(key, &format!("\"extra\":{{\"a\":0{decoy}}},{key}"), 1);
+        assert_eq!(Report::parse(extended.as_bytes()).unwrap(), report);
+    }
+    assert_eq!(Report::parse(text.as_bytes()).unwrap(), report);
+}
+
+#[test]
 fn streaming_gives_the_same_bytes_across_batches() {
     let report = report(Kind::Review, &["a", "b"], (60, 10), |c, a, _| Does::Finds((c + a) % 3));
     let mut streamed = Vec::new();

@@ -168,7 +168,9 @@ fn diff_lines(diff: &str) -> Markup {
     let mut class = |line: &str| {
         in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff "));
         match line.as_bytes().first() {
-            _ if !in_hunk => Some("file"),
+            _ if line.starts_with("diff ") => Some("file"),
+            _ if line.starts_with("index ") => Some("index"),
+            _ if !in_hunk => Some("muted"),
             Some(b'@') => Some("hunk"),
             Some(b'+') => Some("added"),
             Some(b'-') => Some("removed"),

@@ -161,7 +161,7 @@ fn arms(kind: Kind, summary: &Summary) -> Table {
     table.rows.push(row);
     table.with_note(
         "Miss: the share of gold not cited. Not gold: other paths cited, per lane. \
-         The stem baseline guesses tests from file names alone.",
+         No block: replies that could not be read. The stem baseline guesses from file names.",
     )
 }
 
