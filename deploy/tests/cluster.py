@@ -43,8 +43,8 @@ class Cluster:
         return self.home / name
 
     def get(self, kind: str, component: str = "") -> list[Any]:
-        label = f"--selector=app.kubernetes.io/component={component}" if component else "-l="
-        return list(json.loads(self.run("kubectl", "get", kind, label, "-o=json"))["items"])
+        label = f"app.kubernetes.io/component={component}" if component else ""
+        return list(json.loads(self.run("kubectl", "get", kind, "-l", label, "-o=json"))["items"])
 
     def helm(self, values: dict[str, Any], exits: int = 0) -> str:
         install = ("helm", "upgrade", "--install", "trial", self.chart, "--values=-")

@@ -4,10 +4,9 @@
 beat=/usr/local/share/pace/beat
 began=$(cat "$beat" 2>/dev/null)
 while [ -e "$beat" ] && [ "$(cat "$beat")" = "$began" ]; do
-    sleep 0.2
+    # The last digits tell the test which beat this lane saw.
+    sleep "0.200$began"
 done
 
-# Some prompts get no citation, so that the arms differ and a misplaced result would show.
-case $(printf %s "$1" | cksum) in
-*[012]' '*) exit 0 ;;
-esac
+# Each prompt gets its own reply, so that a misplaced result would show.
+printf %s "$1" | cksum

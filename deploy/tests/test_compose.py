@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,28 +65,20 @@ class Fleet:
     def free_run(self) -> None:
         (self.pace / "beat").unlink(missing_ok=True)
 
+    def wait_until_busy(self, *names: str) -> None:
+        """Until each slot of these workers has a lane that waits for the next beat."""
+
+        def busy(name: str) -> bool:
+            return run("docker", "top", name).count(f"sleep 0.200{self.beats}\n") == SLOTS
+
+        for name in names:
+            until(f"{name} to be busy", partial(busy, name))
+
     def advance(self, *names: str) -> None:
-        """Has each of these workers deliver a lane, and then holds all its slots again."""
-        until("the workers to join", lambda: self.workers().keys() >= set(names))
-        wait_until_busy(*names)
-        before = self.workers()
+        """Has each slot of these workers finish a lane, and be given another."""
+        self.wait_until_busy(*names)
         self.beat()
-
-        def delivered() -> bool:
-            now = self.workers()
-            return all(now[name]["done"] >= before[name]["done"] + SLOTS for name in names)
-
-        until("their lanes", delivered)
-        wait_until_busy(*names)
-
-
-def wait_until_busy(*names: str) -> None:
-    """Until each slot's lane has read the beat, and waits for the next."""
-
-    def busy(name: str) -> bool:
-        return run("docker", "top", name).count("sleep 0.2\n") == SLOTS
-
-    until("every slot to be busy", lambda: all(map(busy, names)))
+        self.wait_until_busy(*names)
 
 
 def inspect(container: str) -> Any:
@@ -160,7 +153,7 @@ def test_faults_change_no_figure(
     run("chown", "-R", f"{OWNER}:{OWNER}", fleet.trial)
     flags = "--tasks tasks/tasks.json --history sample.git --agent-command agent.sh --repeats 5"
     alone = run(binary, "run", *flags.split(), cwd=fleet.trial, env=CLEAN | {"HOME": str(tmp_path)})
-    assert json.loads(alone)["summary"]["delta"] != 0
+    assert len({lane["reply"] for lane in json.loads(alone)["lanes"]}) == 28
 
     fleet.env["CEM_TRIAL_FLAGS"] = f"{flags} --lease 10s"
     fleet.beat()
@@ -185,7 +178,7 @@ def test_faults_change_no_figure(
     assert stopping.returncode == 0
     assert inspect(stopped)["State"]["ExitCode"] == 0
 
-    wait_until_busy(killed, cut_off)
+    fleet.wait_until_busy(killed, cut_off)
     run("docker", "kill", killed)
     run("docker", "network", "disconnect", f"{RUN}_default", cut_off)
     until("two leases to end", lambda: fleet.status()["retries"].get("worker_lost", 0) >= 2 * SLOTS)
