@@ -81,8 +81,12 @@ fn disk_bytes(folders: &[PathBuf]) -> u64 {
 
 /// The size of the files that are open but in no folder.
 fn nameless_bytes(processes: &[Pid]) -> u64 {
-    let files = tree::open_files(processes).filter_map(|link| fs::metadata(link).ok());
-    let nameless = files.filter(|file| file.is_file() && file.nlink() == 0);
+    // Some file systems keep a deleted file's link count at 1.
+    let is_deleted = |link: &PathBuf| {
+        fs::read_link(link).is_ok_and(|name| name.to_string_lossy().ends_with(" (deleted)"))
+    };
+    let nameless =
+        tree::open_files(processes).filter(is_deleted).filter_map(|link| fs::metadata(link).ok());
     nameless
         .map(|file| ((file.dev(), file.ino()), file.blocks() * 512))
         .collect::<HashMap<_, _>>()
