@@ -49,9 +49,18 @@ impl Agent {
         }
     }
 
-    /// `text` without this agent's credentials, or those among the variables `agent_env`.
-    pub fn redact(&self, agent_env: &[String], text: &str) -> String {
+    /// A result without this agent's credentials, or those among the variables `agent_env`. The
+    /// base's own lines stay, or the patch would no longer apply.
+    pub fn redact(&self, agent_env: &[String], patch: &str) -> String {
         let own = self.kind.cli().map(cli::known_secrets).unwrap_or_default();
-        Secrets::new(own, agent_env).redact(text).into_owned()
+        let secrets = Secrets::new(own, agent_env);
+        let lines = patch.split_inclusive('\n');
+        lines
+            .map(
+                |line| {
+                    if line.starts_with([' ', '-']) { line.into() } else { secrets.redact(line) }
+                },
+            )
+            .collect()
     }
 }

@@ -9,6 +9,7 @@ mod corvint;
 mod doctor;
 mod fixture;
 mod fleet;
+mod implement;
 mod protocol;
 mod real_agents;
 mod reference;

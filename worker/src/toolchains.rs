@@ -15,8 +15,9 @@ use sandbox::{Config, Furnishings, Refusal, Sandbox};
 /// Installations that every job reads, and has on its `PATH`.
 const SYSTEM: [&str; 3] = ["/", "/usr", "/usr/local"];
 
-/// What is offered of an installation. Its top may be a home folder.
-const PARTS: [&str; 6] = ["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+/// What is offered of an installation, whose top may be a home folder. Conda's has its own OpenSSL.
+const PARTS: [&str; 8] =
+    ["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/cert.pem", "ssl/openssl.cnf"];
 
 const NODE: [&str; 8] = ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts"];
 

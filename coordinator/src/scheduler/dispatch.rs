@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Action, Line, Mode, Scheduler, Worker, WorkerId};
+use super::{Action, Line, Mode, Scheduler, Worker, WorkerId, queue::Open};
 use crate::job::{Grant, Job};
 
 impl Scheduler {
@@ -41,9 +41,15 @@ impl Scheduler {
             (Line::Lanes, admitted),
             (Line::Others, true),
         ];
+        // A worker that lacks a job's dependencies is soon idle, and would use up its retries.
+        let suits = |open: &Open| {
+            let is_better =
+                |(other, worker): (_, &Worker)| worker.is_healthy() && !open.unfit.contains(other);
+            !open.unfit.contains(&id) || !self.fleet.iter().any(is_better)
+        };
         loop {
             let mut allowed = lines.iter().filter(|(_, allowed)| *allowed);
-            if let Some(job) = allowed.find_map(|&(line, _)| self.queue.pop(line, now)) {
+            if let Some(job) = allowed.find_map(|&(line, _)| self.queue.pop(line, now, suits)) {
                 return Some(job);
             }
             if self.mode != Mode::Running || !admitted {

@@ -98,6 +98,7 @@ impl Scheduler {
     fn fail(&mut self, worker: WorkerId, grant: Grant, kind: FailureKind, now: Duration) {
         let open = self.queue.open.entry(grant.job).or_default();
         open.last_failure = Some((grant.attempt, kind));
+        open.unfit.extend((kind == FailureKind::Setup).then_some(worker));
         let wait = open.strikes.add(kind, &self.policy);
         if !open.running.is_empty() {
             return;

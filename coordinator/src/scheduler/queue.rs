@@ -24,6 +24,8 @@ pub(super) struct Open {
     pub running: Vec<(WorkerId, AttemptId)>,
     pub strikes: Strikes,
     pub last_failure: Option<(AttemptId, FailureKind)>,
+    /// The workers that could not set it up.
+    pub unfit: BTreeSet<WorkerId>,
     due: Duration,
 }
 
@@ -61,10 +63,13 @@ impl Queue {
         }
     }
 
-    pub fn pop(&mut self, line: Line, now: Duration) -> Option<Job> {
+    /// Takes the first waiting job that `suits`.
+    pub fn pop(&mut self, line: Line, now: Duration, suits: impl Fn(&Open) -> bool) -> Option<Job> {
         let waits = |job: &Job| {
             self.open.get(job).is_some_and(|open| open.running.is_empty() && open.due <= now)
         };
-        std::iter::from_fn(|| self.lines[line as usize].pop_front()).find(waits)
+        let line = &mut self.lines[line as usize];
+        while line.pop_front_if(|job| !waits(job)).is_some() {}
+        line.remove(line.iter().position(|job| waits(job) && suits(&self.open[job]))?)
     }
 }

@@ -1,0 +1,10 @@
+//! Implementation trials and custom arms, on small generated projects.
+
+mod arms;
+mod cheats;
+mod evidence;
+mod machines;
+mod project;
+mod results;
+mod tasks;
+mod toolchains;
