@@ -18,6 +18,8 @@ pub mod reply;
 pub mod report;
 pub mod score;
 pub mod rule;
+#[cfg(test)]
+mod seeded;
 mod usage;
 
 pub use failure::FailureKind;
