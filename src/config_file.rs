@@ -31,9 +31,12 @@ impl ConfigFile {
         self.folder.join(path)
     }
 
-    /// The prose in a file that it names.
+    /// The prose in a file that it names. An empty file would make two arms the same unnoticed.
     pub fn prose(&self, path: &Path) -> Result<String> {
-        read_text(&self.resolve(path), TEXT_BYTES)
+        let path = self.resolve(path);
+        let text = read_text(&path, TEXT_BYTES)?;
+        ensure!(!text.trim().is_empty(), "{} is empty; write it, or leave it out", path.display());
+        Ok(text)
     }
 }
 
@@ -51,5 +54,5 @@ fn read_text(path: &Path, most: u64) -> Result<String> {
     let text = String::from_utf8(read(path, most)?).ok().filter(|text| !text.contains('\0'));
     let text =
         text.with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -58,8 +58,8 @@ pub struct ListedTask {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("line {line}: {message}")]
-    Syntax { line: usize, message: String },
+    #[error("line {line}: {message}\n  | {}", escaped(text))]
+    Syntax { line: usize, text: String, message: String },
     #[error("arm {arm:?}: {message}")]
     Arm { arm: String, message: String },
 }
@@ -69,7 +69,8 @@ impl Config {
         let config: Self = toml::from_str(text).map_err(|error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
             let line = memchr::memchr_iter(b'\n', before).count() + 1;
-            ConfigError::Syntax { line, message: with_nearest_key(error.message()) }
+            let text = text.lines().nth(line - 1).unwrap_or_default().chars().take(80).collect();
+            ConfigError::Syntax { line, text, message: with_nearest_key(error.message()) }
         })?;
         for (name, arm) in &config.arms {
             let fault = name_fault(name.as_str()).or_else(|| arm.fault());
@@ -134,6 +135,13 @@ fn name_fault(name: &str) -> Option<String> {
     Some(fault.to_owned())
 }
 
+/// Spells out what looks like a space and is none, as in text pasted from a web page.
+fn escaped(line: &str) -> String {
+    let spelt =
+        |c: char| if c.is_ascii_graphic() { c.into() } else { c.escape_debug().to_string() };
+    line.chars().map(spelt).collect()
+}
+
 /// Serde lists every known key; one suggestion is of more use.
 fn with_nearest_key(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
@@ -183,9 +191,10 @@ mod tests {
     fn faults_name_their_place_and_the_fix() {
         assert_eq!(
             fault("[arms.a]\n\nmodle = \"m\""),
-            "line 3: unknown key `modle`; the nearest known key is `model`"
+            "line 3: unknown key `modle`; the nearest known key is `model`\n  | modle = \"m\""
         );
-        assert_eq!(fault("[arm.a]"), "line 1: unknown key `arm`; the nearest known key is `arms`");
+        assert!(fault("[arm.a]").contains("the nearest known key is `arms`"));
+        assert!(fault("[arms.a]\nmodel =\u{a0}'m'").ends_with(r"model =\u{a0}'m'"));
         assert!(fault("[process_grading]\ncommand = \"go test\"").contains("write a list"));
         assert!(
             fault("[arms.a]\nfiles = { \"../x\" = \"y\" }").contains("\"../x\" is not a plain")

@@ -111,10 +111,12 @@ fn a_review_takes_custom_arms_beside_the_predefined_ones() {
 fn a_faulty_arm_is_refused_with_its_cause() {
     let project = Project::selected(1, SHELL_TESTS);
     project.desk.write("wide.md", b"\xff\xfea\0");
+    project.desk.write("empty.md", "\r\n");
     project.desk.write("windows.sh", "#!/bin/sh\r\n");
     for (keys, cause) in [
         ("instructons = 'a.md'", "line 6: unknown key `instructons`; the nearest known key is"),
         ("instructions = 'absent.md'", "arm b: cannot read absent.md"),
+        ("instructions = 'empty.md'", "empty.md is empty"),
         ("instructions = 'wide.md'", "wide.md is not UTF-8 text"),
         ("context_command = ['./windows.sh']", "windows.sh has CRLF line endings"),
         ("context_command = 'ctags -R'", "write a list"),

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::project::{Project, RUN, WITH_NEW_TESTS, text};
-
-pub const TESTS_ITS_FIX: &str = r#"fix; new_test "is \"\$(f$n)\" $n""#;
+use super::project::{Project, RUN, TESTS_ITS_FIX, WITH_NEW_TESTS, text};
 
 /// Whether the tests fail on the base, pass on the other result, pass on their own, and disagree.
 fn findings(side: &Value) -> Value {

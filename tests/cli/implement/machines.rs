@@ -5,10 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{
-    evidence::TESTS_ITS_FIX,
-    project::{Project, RUN, Report, SHELL_TESTS, WITH_NEW_TESTS, text},
-};
+use super::project::{Project, RUN, Report, SHELL_TESTS, TESTS_ITS_FIX, WITH_NEW_TESTS, text};
 use crate::fixture::{Background, wait_until};
 
 const ARMS: [(&str, &str); 2] = [("idle", ""), ("fixes", TESTS_ITS_FIX)];

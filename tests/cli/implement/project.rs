@@ -21,6 +21,9 @@ const PRELUDE: &str = r#"prompt=$(cat); n=$(echo "$prompt" | sed -n 's/^Add f//p
 fix() { echo "f$n() { echo $n; }" >>lib.sh; }
 new_test() { echo ". tests/harness.sh; $1" >tests/own_test.sh; }"#;
 
+/// An agent that makes the change, and tests it.
+pub const TESTS_ITS_FIX: &str = r#"fix; new_test "is \"\$(f$n)\" $n""#;
+
 pub struct Project {
     pub desk: Desk,
     pub variables: Vec<(&'static str, OsString)>,
