@@ -43,7 +43,6 @@ fn identical_arms_rarely_get_a_direction() {
     for changes in [3, 5, 10, 30, 60] {
         let trial = |seed| simulate(Kind::Review, (changes, 2), 0.0, seed);
         let claims = share(RUNS, trial, &[Direction::Better, Direction::Worse]);
-        println!("{changes} changes: {claims:.3}");
         assert!(claims <= limit, "{changes} changes: {claims}");
     }
 }
@@ -61,7 +60,6 @@ fn planned_power_is_within_five_points_of_the_scorer() {
         let design = plan.designs.iter().find(|design| design.repeats == repeats).unwrap();
         let trial = |seed| simulate(kind, (design.changes as usize, repeats), effect, seed);
         let found = share(500, trial, &[Direction::Better]);
-        println!("{kind:?} {} × {repeats}: {found:.3} for {:.3}", design.changes, design.power.0);
         assert!((found - design.power.0).abs() <= 0.05, "{found} against {design:?}");
     }
 }
