@@ -1,4 +1,4 @@
-"""A real Kubernetes, in namespaces of its own: it reaches nothing, and nothing of it stays."""
+"""A real Kubernetes, in namespaces of its own, so that it reaches nothing and is easily ended."""
 
 import json
 import secrets

@@ -40,6 +40,10 @@ def test_a_restricted_namespace_admits_every_pod(cluster: Cluster) -> None:
     (job,) = cluster.get("jobs")
     first_keys = keys(cluster)
 
+    cluster.run("kubectl", "scale", "deploy/trial-worker", "--replicas=0")
+    cluster.helm(IMAGE)
+    pods(cluster, "worker", 3)
+
     worker = {"image": "example.invalid/workers:test", "envSecret": "model"}
     options = {"flags": ["--repeats", 3], "worker": worker, "autoscaling": {"enabled": True}}
     cluster.helm(IMAGE | options)

@@ -17,16 +17,19 @@ SLOTS = 2
 
 
 class Fleet:
-    """The release's Compose file with the test's image, on a network that leads nowhere."""
+    """The release's Compose file with the test's base image, on a network that leads nowhere."""
 
-    def __init__(self, program: str, release: Path, image: str, home: Path) -> None:
+    def __init__(self, program: str, release: Path, base_image: str, home: Path) -> None:
         self.trial, self.pace = home / "trial", home / "pace"
         self.trial.mkdir()
         self.pace.mkdir()
         os.chown(self.trial, OWNER, OWNER)
         self.beats = 0
         worker = {"volumes": [f"{self.pace}:/usr/local/share/pace:ro"]}
-        services = {"coordinator": {"image": image}, "worker": worker}
+        # A name that no image has yet, so that Compose builds it as on a first start.
+        image = f"{RUN}:{home.name}"
+        build = {"args": {"BASE_IMAGE": base_image}, "network": "host"}
+        services = {"coordinator": {"image": image, "build": build}, "worker": worker}
         override = {"services": services, "networks": {"default": {"internal": True}}}
         (home / "override.yaml").write_text(json.dumps(override))
         files = ("-f", release / "deploy/compose/compose.yaml", "-f", home / "override.yaml")
@@ -93,12 +96,13 @@ def compose_programs() -> list[str]:
 
 @pytest.fixture
 def fleet_with(
-    release: Path, script_image: str, tmp_path: Path
+    release: Path, base_image: str, script_image: str, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[[str], Fleet]]:
+    """`script_image` has left its layers in the cache, so Compose downloads nothing."""
     fleets: list[Fleet] = []
 
     def make(program: str) -> Fleet:
-        fleets.append(Fleet(program, release, script_image, tmp_path))
+        fleets.append(Fleet(program, release, base_image, tmp_path_factory.mktemp("fleet")))
         return fleets[-1]
 
     yield make

@@ -18,7 +18,7 @@ $1 demo --kind implement --output implement >&2
 git init -q other
 mkdir other/src other/tests
 for n in 0 1 2 3 4 5 6; do
-    for file in src/a.py src/b.py tests/test_a.py; do echo "v$n = $n" >>other/$file; done
+    for file in src/a src/b src/c tests/test_a; do echo "v$n = $n" >>other/$file.py; done
     git -C other add .
     git -C other -c user.name=Sample -c user.email=sample@example.invalid commit -qm "Add v$n"
 done

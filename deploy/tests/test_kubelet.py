@@ -18,6 +18,11 @@ SHIELD = """
 mount --make-rshared /
 for folder in /run /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
 for settings in /proc/sys/kernel /proc/sys/vm; do mount --bind -o ro $settings $settings; done
+for setting in vm/overcommit_memory kernel/panic kernel/panic_on_oops; do
+    copy=$(mktemp -p /run)
+    cat /proc/sys/$setting >$copy
+    mount --bind $copy /proc/sys/$setting
+done
 """
 
 
@@ -59,8 +64,6 @@ def node(cluster: Cluster, script_image: str) -> Iterator[Cluster]:
         "evictionHard": {"nodefs.available": "0%"},
         "imageGCHighThresholdPercent": 100,
         "failSwapOn": False,
-        # It then does without the kernel settings that are shielded.
-        "featureGates": {"KubeletInUserNamespace": True},
         "clusterDNS": [ADDRESS],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
@@ -128,5 +131,5 @@ def test_the_sample_and_then_a_trial_through_evictions(
     report = files("cat", "report.json")
     assert figures(report)["summary"] == expected["summary"]
     lanes = json.loads(report)["lanes"]
-    assert len({lane["worker"] for lane in lanes}) == 4
+    assert evicted[0] in {lane["worker"] for lane in lanes}
     assert json.loads(report)["sandbox"]["confined"]
