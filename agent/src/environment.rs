@@ -4,13 +4,11 @@ use std::{env, ffi::OsString};
 
 use sandbox::Sandbox;
 
-const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
 /// `PATH`, `LANG`, and those of this process's variables that `agent_env` names. The sandbox adds
 /// `HOME` and `TMPDIR`.
 pub fn lane_environment(sandbox: &Sandbox, agent_env: &[String]) -> Vec<(OsString, OsString)> {
     let mut variables = Vec::new();
-    set(&mut variables, "PATH", readable_path(sandbox));
+    set(&mut variables, "PATH", sandbox.search_path());
     set(&mut variables, "LANG", "C.UTF-8");
     for name in agent_env {
         if let Some(value) = env::var_os(name) {
@@ -29,17 +27,4 @@ pub fn set(variables: &mut Vec<(OsString, OsString)>, name: &str, value: impl In
 pub fn setting(name: &str) -> Option<String> {
     let value = env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// A shell stops at the first program of a name, even one that it may not run.
-fn readable_path(sandbox: &Sandbox) -> OsString {
-    let own = env::var_os("PATH").unwrap_or_default();
-    let mut folders = Vec::new();
-    let first = sandbox.programs().iter().cloned();
-    for folder in first.chain(env::split_paths(&own)).chain(env::split_paths(SYSTEM_PATH)) {
-        if folder.is_absolute() && !folders.contains(&folder) && sandbox.can_read(&folder) {
-            folders.push(folder);
-        }
-    }
-    env::join_paths(folders).unwrap_or_default()
 }

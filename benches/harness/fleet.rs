@@ -112,7 +112,8 @@ async fn simulate(dialer: Dialer, number: u32) -> Result<()> {
         .await?
         .into_inner();
     let (outbox, messages) = mpsc::unbounded_channel();
-    let send = |message| outbox.send(FromWorker { message: Some(message) });
+    let send =
+        |message| outbox.send(FromWorker { message: Some(message) }).ok().context("it hung up");
     let name = format!("worker-{number}");
     send(Sent::Hello(proto::Hello {
         run: run.id,

@@ -1,7 +1,7 @@
 //! The worker's side: hands each command to an idle supervisor, and starts one if there is none.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, iter};
 
@@ -37,6 +37,7 @@ pub struct Sandbox {
     hidden: Vec<PathBuf>,
     area: Arc<Area>,
     furnishings: Furnishings,
+    search_path: OnceLock<OsString>,
 }
 
 impl Sandbox {
@@ -60,19 +61,38 @@ impl Sandbox {
             area: area.path.clone().into(),
         };
         let furnishings = Furnishings::default();
-        Ok(Self { idle: Default::default(), setup, hidden, area: Arc::new(area), furnishings })
+        Ok(Self {
+            idle: Default::default(),
+            setup,
+            hidden,
+            area: Arc::new(area),
+            furnishings,
+            search_path: OnceLock::new(),
+        })
     }
 
     /// Gives every lane these.
     pub fn furnished(self, furnishings: Furnishings) -> Result<Self, Refusal> {
         make_links(&self.area.path, &furnishings.links_above)
             .map_err(|source| Refusal::Scratch { path: self.area.path.clone(), source })?;
-        Ok(Self { furnishings, ..self })
+        Ok(Self { furnishings, search_path: OnceLock::new(), ..self })
     }
 
-    /// The folders for the front of a lane's `PATH`.
-    pub fn programs(&self) -> &[PathBuf] {
-        &self.furnishings.programs
+    /// A lane's `PATH`: the furnished programs, and then the folders of this process's that lanes
+    /// may read. A shell stops at the first program of a name, even one that it may not run.
+    pub fn search_path(&self) -> &OsStr {
+        self.search_path.get_or_init(|| {
+            let own = env::var_os("PATH").unwrap_or_default();
+            let first = self.furnishings.programs.iter().cloned();
+            let mut folders = Vec::new();
+            for folder in first.chain(env::split_paths(&own)).chain(env::split_paths(DEFAULT_PATH))
+            {
+                if folder.is_absolute() && !folders.contains(&folder) && self.can_read(&folder) {
+                    folders.push(folder);
+                }
+            }
+            env::join_paths(folders).unwrap_or_default()
+        })
     }
 
     /// Confines as on the oldest supported kernel, so that tests can cover that way too.

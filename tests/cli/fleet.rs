@@ -140,7 +140,9 @@ fn a_coordinators_restart_repeats_no_agent_call() {
     coordinator.wait().exits(130);
     desk.write("gate", "");
     wait_until("the outcomes are on disk", || {
-        fs::read_dir(desk.path("restarts/outcomes")).unwrap().count() == 2
+        let files = fs::read_dir(desk.path("restarts/outcomes")).unwrap().flatten();
+        let texts = files.map(|file| fs::read(file.path()).unwrap_or_default());
+        texts.filter(|text| String::from_utf8_lossy(text).contains("citations")).count() == 2
     });
     drop(restarts);
     let _restarted = desk.worker(&address, "--slots 2 --cache restarts");

@@ -88,6 +88,7 @@ impl Slots {
         }
         if let Some(last) = std::mem::replace(&mut state.current, runner) {
             last.link.set_patient(false);
+            last.spool.close();
         }
     }
 
@@ -121,9 +122,11 @@ impl Slots {
     }
 
     pub fn acknowledged(&self, grant: proto::Grant) {
-        let spooled = lock(&self.state).unacknowledged.remove(&grant);
-        if let Some(spooled) = spooled {
-            spooled.remove();
+        let state = &mut *lock(&self.state);
+        if let Some((spooled, runner)) =
+            state.unacknowledged.remove(&grant).zip(state.current.as_ref())
+        {
+            runner.spool.release(spooled);
         }
         self.changed.notify_waiters();
     }

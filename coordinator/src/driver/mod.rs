@@ -98,6 +98,8 @@ impl<W: Work> Driver<W> {
         let mut last_step = Instant::now();
         let mut stopped = false;
         loop {
+            self.now +=
+                std::mem::replace(&mut last_step, Instant::now()).elapsed().min(LONGEST_STEP);
             if self.budget.is_spent(self.spend) {
                 self.handle(Event::WindDown)?;
             }
@@ -132,17 +134,28 @@ impl<W: Work> Driver<W> {
                 return Ok(conclusion);
             }
 
-            let first = match inbox.recv_timeout(TICK) {
-                Err(RecvTimeoutError::Disconnected) => Some(Message::Stop),
-                received => received.ok(),
-            };
-            self.now +=
-                std::mem::replace(&mut last_step, Instant::now()).elapsed().min(LONGEST_STEP);
-            for message in first.into_iter().chain(inbox.try_iter().take(BATCH)) {
-                stopped |= matches!(message, Message::Stop);
-                self.receive(message)?;
-            }
+            stopped |= self.gather(inbox)?;
         }
+    }
+
+    /// Takes in the messages that are to share the next commit, and tells whether one said to stop.
+    fn gather(&mut self, inbox: &Receiver<Message>) -> Result<bool> {
+        let began = Instant::now();
+        let mut deadline = began + TICK;
+        let mut stopped = false;
+        for _ in 0..BATCH {
+            let message =
+                match inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                    Ok(message) => message,
+                    Err(RecvTimeoutError::Timeout) => break,
+                    Err(RecvTimeoutError::Disconnected) => return Ok(true),
+                };
+            // While workers have jobs waiting, a sync can wait too, and then serves many.
+            deadline = began + self.scheduler.slack();
+            stopped |= matches!(message, Message::Stop);
+            self.receive(message)?;
+        }
+        Ok(stopped)
     }
 
     fn restore(&mut self, remote_workers: bool) -> Result<()> {

@@ -170,7 +170,7 @@ fn finish(
             .into());
         }
         Conclusion::BudgetSpent => {
-            notice(&format!("the budget is spent; to go on, raise it and {again}"))
+            notice(&format!("the budget is spent; to go on, raise it and {again}"));
         }
         Conclusion::Complete => {}
     }

@@ -85,7 +85,8 @@ impl Runner {
             tracing::warn!("the run has --no-sandbox: its jobs are not confined");
         }
         fitness::check_variables(&setup)?;
-        let sandbox = toolchains::sandbox(fitness::sandbox_config(&setup, secrets), &setup.extensions)?;
+        let sandbox =
+            toolchains::sandbox(fitness::sandbox_config(&setup, secrets), &setup.extensions)?;
         for copy in sandbox.hidden() {
             tracing::info!(path = %copy.display(), "hiding an installed copy of the project");
         }
@@ -134,7 +135,7 @@ impl Runner {
         match (&outcome.returned, &outcome.failure) {
             (Some(_), _) => tracing::info!(elapsed_ms, "given back"),
             (None, Some(failure)) => {
-                tracing::info!(elapsed_ms, failure.kind, failure.message, "failed")
+                tracing::info!(elapsed_ms, failure.kind, failure.message, "failed");
             }
             (None, None) => tracing::info!(elapsed_ms, "done"),
         }
