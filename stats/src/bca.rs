@@ -7,7 +7,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use crate::{ALPHA, Key, RESAMPLES, Sample, real, resample::resample, sample::from_units};
 
 /// About how many single draws cost as much as one binomial draw.
-const BINOMIAL_COST: usize = 24;
+const BINOMIAL_COST: u32 = 40;
 
 /// The ends of an interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,26 +39,24 @@ pub fn bca(sample: &Sample, key: Key) -> Option<Interval> {
     Some(Interval { low: end(ALPHA / 2.0), high: end(1.0 - ALPHA / 2.0) })
 }
 
-/// The sum of each resample.
+/// The sum of each resample. How often a common value is picked takes one binomial draw, so a
+/// large trial, whose changes share few values, costs little more than a small one.
 fn bootstrap(sample: &Sample, key: Key) -> Vec<i64> {
-    if sample.groups.len() * BINOMIAL_COST >= sample.len as usize {
-        let values = sample.values();
-        let index = Uniform::new(0, sample.len).expect("the sample is not empty");
-        return resample(key, |rng| {
-            (0..sample.len).map(|_| values[index.sample(rng) as usize]).sum()
-        });
-    }
-    // Many changes share few values: draw how often each value is picked, which is multinomial.
+    let (common, rare): (Vec<_>, Vec<_>) =
+        sample.groups.iter().partition(|&&(_, count)| count >= BINOMIAL_COST);
+    let rare = Sample::of_groups(rare);
+    let values = rare.values();
+    let index = Uniform::new(0, rare.len.max(1)).expect("the range is not empty");
     resample(key, |rng| {
         let (mut sum, mut draws, mut pool) = (0, u64::from(sample.len), sample.len);
-        for &(value, count) in &sample.groups {
+        for &(value, count) in &common {
             let chance = f64::from(count) / f64::from(pool);
             let picked = Binomial::new(draws, chance).expect("a share is a chance").sample(rng);
             sum += value * picked.cast_signed();
             draws -= picked;
             pool -= count;
         }
-        sum
+        sum + (0..draws).map(|_| values[index.sample(rng) as usize]).sum::<i64>()
     })
 }
 
@@ -101,6 +99,7 @@ mod tests {
             (differences(12, 7), -0.08204, 0.14423),
             (differences(30, 23), 0.03998, 0.23646),
             (differences(60, 5), -0.00760, 0.12124),
+            (differences(400, 7), 0.00999, 0.04885),
             (differences(2000, 7), 0.02030, 0.03754),
         ];
         for (values, low, high) in cases {

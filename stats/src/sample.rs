@@ -23,11 +23,15 @@ impl FromIterator<f64> for Sample {
             let units = (difference * SCALE).round() as i64;
             *groups.entry(units).or_default() += 1;
         }
-        Self { len: groups.values().sum(), groups: groups.into_iter().collect() }
+        Self::of_groups(groups.into_iter().collect())
     }
 }
 
 impl Sample {
+    pub(crate) fn of_groups(groups: Vec<(i64, u32)>) -> Self {
+        Self { len: groups.iter().map(|(_, count)| count).sum(), groups }
+    }
+
     pub(crate) fn sum(&self) -> i64 {
         self.groups.iter().map(|&(value, count)| value * i64::from(count)).sum()
     }

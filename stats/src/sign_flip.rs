@@ -19,7 +19,7 @@ pub fn sign_flip(sample: &Sample, key: Key) -> f64 {
     for &(value, count) in sample.groups.iter().filter(|(value, _)| *value != 0) {
         *sizes.entry(value.abs()).or_default() += count;
     }
-    let sizes = Sample { len: sizes.values().sum(), groups: sizes.into_iter().collect() };
+    let sizes = Sample::of_groups(sizes.into_iter().collect());
     if sizes.len <= EXACT_UP_TO {
         return exact(&sizes.values(), extreme);
     }

@@ -16,8 +16,8 @@ pub mod prompt;
 mod protect;
 pub mod reply;
 pub mod report;
-pub mod score;
 pub mod rule;
+pub mod score;
 #[cfg(test)]
 mod seeded;
 mod usage;
@@ -29,7 +29,7 @@ pub use ids::{ArmName, ChangeId, CommitId, Digest, IdError, Kind, Partition};
 pub use manifest::{Manifest, Task};
 pub use observed::Observed;
 pub use paths::{GlobError, glob_set};
+pub use progress::{Progress, RunState, WorkerProgress, WorkerState};
 pub use protect::Protected;
 pub use rule::{Rule, RuleName};
-pub use progress::{Progress, RunState, WorkerProgress, WorkerState};
 pub use usage::{AttemptCounts, Tokens, Usage};
