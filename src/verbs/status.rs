@@ -34,7 +34,10 @@ pub fn run(args: &Args) -> Result<Exit, Failure> {
 }
 
 fn text(progress: &Progress) -> Result<String, std::fmt::Error> {
-    let mut text = progress::line(progress, "lanes");
+    let marks = [(progress.unconfined, "UNCONFINED  "), (progress.pilot, "PILOT  ")];
+    let mut text: String =
+        marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
+    text += &progress::line(progress, "lanes");
     writeln!(text, "\nqueued: {}", progress.queue_depth)?;
     let by_kind = |counts: &BTreeMap<FailureKind, u64>| {
         let counts: Vec<_> = counts.iter().map(|(kind, count)| format!("{kind} {count}")).collect();

@@ -224,7 +224,8 @@ fn status_metrics_and_logs_show_a_run_in_progress() {
     let (host, path) = page.split('"').next().unwrap().split_once('/').unwrap();
     let mut stream = TcpStream::connect(host).unwrap();
     write!(stream, "GET /{path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
-    assert!(std::io::read_to_string(stream).unwrap().contains("w1"));
+    let page = std::io::read_to_string(stream).unwrap();
+    assert!(["w1", "Unconfined", "Pilot"].iter().all(|text| page.contains(text)));
 
     desk.write("gate", "");
     let logs = [coordinator.wait().exits(0).stderr, worker.wait().exits(0).stderr].concat();

@@ -120,7 +120,8 @@ impl Manifest {
         }
         let json = json_of(bytes)?;
         // The profile comes first, since a newer one may differ in any other field.
-        if let Some(profile) = serde_json::from_slice::<Head>(json).map_err(ManifestError::Json)?.profile
+        if let Some(profile) =
+            serde_json::from_slice::<Head>(json).map_err(ManifestError::Json)?.profile
             && profile != PROFILE
         {
             return Err(ManifestError::Profile(profile));
@@ -142,7 +143,8 @@ impl Manifest {
         struct Name {
             commit: CommitId,
         }
-        let Names { tasks } = serde_json::from_slice(json_of(bytes)?).map_err(ManifestError::Json)?;
+        let Names { tasks } =
+            serde_json::from_slice(json_of(bytes)?).map_err(ManifestError::Json)?;
         if tasks.is_empty() {
             return Err(ManifestError::NoTasks);
         }

@@ -10,6 +10,10 @@ use crate::{FailureKind, Observed};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub state: RunState,
+    /// Whether the changes are development data.
+    pub pilot: bool,
+    /// Whether it runs under `--no-sandbox`.
+    pub unconfined: bool,
     pub lanes_total: u64,
     /// Lanes with a result, errored ones included.
     pub lanes_done: u64,

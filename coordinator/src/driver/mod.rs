@@ -94,7 +94,7 @@ impl<W: Work> Driver<W> {
         inbox: &Receiver<Message>,
         progress: &watch::Sender<Progress>,
     ) -> Result<Conclusion> {
-        let mut meter = Meter::new(&self.scheduler);
+        let mut meter = Meter::new(&self.scheduler, &self.work);
         let mut last_step = Instant::now();
         let mut stopped = false;
         loop {

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use trial::{Observed, Progress, RunState, WorkerProgress, WorkerState};
 
 use super::peers::Peers;
-use crate::{journal::Spend, scheduler::Scheduler};
+use crate::{journal::Spend, scheduler::Scheduler, work::Work};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Meter {
+    pilot: bool,
+    unconfined: bool,
     started: Instant,
     last_read: Option<Instant>,
     /// When lanes began to run, and how many were done by then.
@@ -17,9 +19,15 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(scheduler: &Scheduler) -> Self {
+    pub fn new(scheduler: &Scheduler, work: &impl Work) -> Self {
         let started = Instant::now();
-        Self { started, last_read: None, working_since: (started, scheduler.progress().lanes_done) }
+        Self {
+            pilot: work.is_pilot(),
+            unconfined: !work.setup().confined,
+            started,
+            last_read: None,
+            working_since: (started, scheduler.progress().lanes_done),
+        }
     }
 
     /// A snapshot, unless the last one is recent.
@@ -58,6 +66,8 @@ impl Meter {
         });
         Some(Progress {
             state: if finished { RunState::Finished } else { counts.state },
+            pilot: self.pilot,
+            unconfined: self.unconfined,
             tokens: Observed(spend.tokens),
             cost_usd: Observed(spend.cost_usd),
             elapsed_s: self.started.elapsed().as_secs(),

@@ -36,6 +36,11 @@ pub trait Work: Send + 'static {
 
     fn setup(&self) -> proto::Setup;
 
+    /// Whether its changes are development data.
+    fn is_pilot(&self) -> bool {
+        false
+    }
+
     /// Each change's base, in order.
     fn bases(&self) -> Vec<CommitId>;
 

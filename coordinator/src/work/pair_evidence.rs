@@ -9,7 +9,7 @@ use super::{Trial, hidden_tests::commands};
 use crate::{
     error::Result,
     job::{Job, JobKind},
-    journal::{Journal, Product},
+    journal::{Journal, Product, Settled},
 };
 
 /// A finished lane's result, or why it has none.
@@ -82,7 +82,7 @@ impl Trial {
         })
     }
 
-    /// The evidence between a lane and its pair's reference lane, once all of it is in.
+    /// The evidence between a lane and its pair's reference lane, once both have finished.
     pub(super) fn pair_evidence(
         &self,
         lane: Job,
@@ -97,7 +97,7 @@ impl Trial {
         let first = self.side(reference, &theirs, (lane.arm, &ours), journal)?;
         let second = self.side(lane, &ours, (0, &theirs), journal)?;
         let name = |job| self.plan.arm(job).name.clone();
-        Ok(first.zip(second).map(|(first, second)| RawPairEvidence {
+        Ok(Some(RawPairEvidence {
             id: self.plan.task(lane).id.clone(),
             repeat: lane.repeat,
             sides: [(name(reference), first), (name(lane), second)].into(),
@@ -114,14 +114,14 @@ impl Trial {
         own: &LaneResult,
         (on, other): (u8, &LaneResult),
         journal: &Journal,
-    ) -> Result<Option<RawSide>> {
+    ) -> Result<RawSide> {
         let mut side = RawSide::default();
         match own {
             Ok(patch) => side.test_files = self.new_tests(patch),
             Err(error) => side.error = Some(format!("this arm has no result: {error}")),
         }
         if side.test_files.is_empty() {
-            return Ok(Some(side));
+            return Ok(side);
         }
         let mut runs = vec![(JobKind::BaseTest, &mut side.base), (JobKind::OwnTest, &mut side.own)];
         match other {
@@ -129,15 +129,16 @@ impl Trial {
             Err(error) => side.error = Some(format!("other Arm: {error}")),
         }
         for (kind, checks) in runs {
-            let Some(result) = journal.result(lane.with_kind(kind))? else { return Ok(None) };
-            if let Some(error) = result.error() {
+            let result = journal.result(lane.with_kind(kind))?;
+            let error = result.as_ref().map_or(Some("the run was stopped"), Settled::error);
+            if let Some(error) = error {
                 side.error
                     .get_or_insert_with(|| format!("the {} could not run: {error}", kind.name()));
-            } else if let Some(Product::Checks(run)) = result.product {
+            } else if let Some(Product::Checks(run)) = result.and_then(|result| result.product) {
                 *checks = run.checks;
             }
         }
-        Ok(Some(side))
+        Ok(side)
     }
 
     /// The files that a result adds or changes, and that can be run as new tests.

@@ -295,6 +295,10 @@ impl Work for Trial {
         self.plan.setup()
     }
 
+    fn is_pilot(&self) -> bool {
+        self.plan.frozen.manifest.partition == trial::Partition::Pilot
+    }
+
     fn bases(&self) -> Vec<CommitId> {
         self.plan.frozen.manifest.tasks.iter().map(|task| task.base_commit).collect()
     }

@@ -265,7 +265,7 @@ impl World {
                     self.send(worker, Order::Assign(grant));
                 }
                 Action::Lose(grant) => {
-                    _ = self.granted.entry(grant).and_modify(|(_, state)| *state = State::Lost)
+                    _ = self.granted.entry(grant).and_modify(|(_, state)| *state = State::Lost);
                 }
                 Action::Settle { grant, failure } => {
                     assert!(self.granted.contains_key(&grant));
@@ -282,7 +282,7 @@ impl World {
                         .for_each(|m| _ = m.hang_up());
                 }
                 Action::SetAside(worker) => {
-                    self.set_aside.extend(self.machines.iter().position(|m| m.id == worker))
+                    self.set_aside.extend(self.machines.iter().position(|m| m.id == worker));
                 }
             }
         }

@@ -114,7 +114,9 @@ impl ArmArgs {
             });
             return Ok(ArmAgent::Cli { name: name.to_owned(), path: path.transpose()? });
         }
-        let path = command.context("a script agent needs its file; pass --agent-command PATH, or set agent_command")?;
+        let path = command.context(
+            "a script agent needs its file; pass --agent-command PATH, or set agent_command",
+        )?;
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(ArmAgent::Script { file_name, bytes: program(&path)? })
     }

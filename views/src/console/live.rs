@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 use trial::{Figure, Progress, RunState, WorkerState};
 
-use super::layout::{badge, card, table_card, tiles};
+use super::layout::{badge, card, marks, table_card, tiles};
 use crate::{
-    model::{Table, Tone},
+    model::{Mark, Table, Tone},
     words::{dollars, duration, or_unmeasured, rough},
 };
 
@@ -36,6 +36,7 @@ pub(super) fn body(progress: &Progress) -> Markup {
         }
         div #live {
             header.top { h1 { "Run in progress " (badge(&tone.cell(progress.state.as_str()))) } }
+            (marks(&Mark::of_progress(progress)))
             (card(&done, &html! {
                 progress value=(progress.lanes_done) max=(progress.lanes_total.max(1)) aria-label=(done) {}
                 (tiles(figures.iter().map(|(name, figure)| (*name, figure.as_str()))))

@@ -185,8 +185,8 @@ fn notes(lane: &RawLane) -> Vec<Cell> {
         (Tone::Warn, lane.reply_truncated.then(|| "The reply was cut to its limit.".into())),
         (Tone::Warn, listed("Refused hosts", &lane.refused_hosts)),
         (
-            Tone::Warn,
-            lane.score.as_ref().and_then(|s| listed("Protected files put back", &s.restored)),
+            Tone::Muted,
+            lane.score.as_ref().and_then(|s| listed("Not used in scoring", &s.restored)),
         ),
         (
             Tone::Muted,

@@ -1,7 +1,7 @@
 //! A trial at a glance, from its header and summary alone.
 
 use trial::{
-    Figure, Kind, Observed, Partition, Usage,
+    Figure, Kind, Observed, Partition, Progress, Usage,
     reply::ReplyState,
     report::{Header, Summary},
     score::{
@@ -75,26 +75,42 @@ impl Overview {
     }
 }
 
+const NO_SANDBOX: &str = "Run with --no-sandbox: lanes could have read the answers.";
+
 fn marks(header: &Header, summary: &Summary) -> Vec<Mark> {
     let Summary { pending_lanes, planned_lanes, leaks, .. } = *summary;
     let unconfined = match &header.sandbox {
         Some(sandbox) if sandbox.confined => None,
-        Some(_) => Some("Run with --no-sandbox: lanes could have read the answers."),
+        Some(_) => Some(NO_SANDBOX),
         None => Some("No confinement is recorded: lanes may have been able to read the answers."),
     };
     let partial = format!("No outcome yet for {pending_lanes} of {planned_lanes} lanes.");
     let leaked = format!("The withheld commit's id appears in {}.", count(leaks, "lane"));
-    let pilot = "These changes are development data: confirm on held-out ones.";
-    [
+    let of_lanes = [
         (Tone::Bad, "Invalid", summary.invalid().map(|why| format!("Don't rely on this: {why}."))),
         (Tone::Bad, "Leak", (leaks > 0).then_some(leaked)),
         (Tone::Warn, "Partial", summary.partial().then_some(partial)),
-        (Tone::Warn, "Unconfined", unconfined.map(String::from)),
-        (Tone::Warn, "Pilot", (header.partition == Partition::Pilot).then(|| pilot.into())),
-    ]
-    .into_iter()
-    .filter_map(|(tone, label, text)| Some(Mark { label: tone.cell(label), text: text?.into() }))
-    .collect()
+    ];
+    let of_lanes =
+        of_lanes.into_iter().filter_map(|(tone, label, text)| Some(Mark::new(tone, label, &text?)));
+    of_lanes.chain(Mark::of_setup(unconfined, header.partition == Partition::Pilot)).collect()
+}
+
+impl Mark {
+    pub fn of_progress(progress: &Progress) -> Vec<Self> {
+        Self::of_setup(progress.unconfined.then_some(NO_SANDBOX), progress.pilot).collect()
+    }
+
+    fn of_setup(unconfined: Option<&str>, pilot: bool) -> impl Iterator<Item = Self> {
+        let pilot =
+            pilot.then_some("These changes are development data: confirm on held-out ones.");
+        let marks = [("Unconfined", unconfined), ("Pilot", pilot)].into_iter();
+        marks.filter_map(|(label, text)| Some(Self::new(Tone::Warn, label, text?)))
+    }
+
+    fn new(tone: Tone, label: &str, text: &str) -> Self {
+        Self { label: tone.cell(label), text: text.into() }
+    }
 }
 
 fn comparisons(header: &Header, summary: &Summary) -> Vec<Comparison> {
