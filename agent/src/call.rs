@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use sandbox::{Cancel, Command, End, HostRule, Limit, Network, Sandbox, Scratch, StartError};
+use sandbox::{Cancel, Command, End, HostRule, Network, Sandbox, Scratch, StartError};
 use trial::{CommitId, FailureKind, Tokens};
 
 use crate::{
@@ -107,26 +107,16 @@ impl Answer {
             }
             Err(error) => return Self::failed(FailureKind::Setup, error),
         };
+        let failed = |kind| Self::failed(kind, format_args!("agent {}", exit.end));
         let ended = match exit.end {
             End::Code(code) => Self { exit_code: Some(code), ..Self::default() },
-            End::Signal(signal) => {
-                Self::failed(FailureKind::Agent, format_args!("agent died of signal {signal}"))
-            }
+            End::Signal(_) => failed(FailureKind::Agent),
             End::Timeout => {
                 let limit = humantime::format_duration(command.timeout);
                 Self::failed(FailureKind::Timeout, format_args!("agent timed out after {limit}"))
             }
-            End::Cancelled => Self::failed(FailureKind::WorkerLost, "the worker stopped the lane"),
-            End::Limit(limit) => {
-                let what = match limit {
-                    Limit::Memory => "memory",
-                    Limit::Processes => "processes",
-                    Limit::Disk => "disk",
-                    Limit::Output => "output",
-                };
-                let message = format_args!("agent passed the limit on {what}");
-                Self::failed(FailureKind::ResourceLimit, message)
-            }
+            End::Cancelled => failed(FailureKind::WorkerLost),
+            End::Limit(_) => failed(FailureKind::ResourceLimit),
         };
         Self {
             wall: exit.wall,

@@ -1,8 +1,6 @@
 //! Script agents: the prompt goes in, and stdout is the reply.
 
-use std::io::{self, Write};
-
-use sandbox::{Cancel, Sandbox};
+use sandbox::{Cancel, Sandbox, Tail};
 use trial::FailureKind;
 
 use crate::{Answer, Call, Failure, call::MAX_REPLY_BYTES, program::Program, scrub::Secrets};
@@ -17,35 +15,14 @@ pub fn call(program: &Program, sandbox: &Sandbox, call: &Call<'_>, cancel: &Canc
     if call.prompt.len() < MAX_ARGUMENT_BYTES && !call.prompt.contains('\0') {
         command.args.push(call.prompt.into());
     }
-    let mut stdout = Tail::default();
+    // Enough that the last cut, made after scrubbing, falls well inside it.
+    let mut stdout = Tail::new(2 * MAX_REPLY_BYTES);
     let mut answer = Answer::of(sandbox, &command, &mut stdout, cancel);
-    answer.reply = String::from_utf8_lossy(&stdout.bytes).into_owned();
-    answer.reply_truncated = stdout.cut;
+    answer.reply_truncated = stdout.is_cut();
+    answer.reply = String::from_utf8_lossy(&stdout.into_bytes()).into_owned();
     if let Some(code) = answer.exit_code.filter(|&code| code != 0) {
         let kind = if code == TRY_LATER { FailureKind::RateLimit } else { FailureKind::Agent };
         answer.failure = Some(Failure::new(kind, answer.exit_in_words(code)));
     }
     answer.scrubbed(call, &Secrets::new(Vec::new(), call.agent_env))
-}
-
-/// The end of a stream: enough that the last cut, made after scrubbing, falls well inside it.
-#[derive(Default)]
-struct Tail {
-    bytes: Vec<u8>,
-    cut: bool,
-}
-
-impl Write for Tail {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes.extend_from_slice(bytes);
-        if self.bytes.len() > 4 * MAX_REPLY_BYTES {
-            self.bytes.drain(..self.bytes.len() - 2 * MAX_REPLY_BYTES);
-            self.cut = true;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

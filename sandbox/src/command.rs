@@ -1,9 +1,9 @@
 //! What to run, and how it ended.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +85,22 @@ pub enum Limit {
     Processes,
     Disk,
     Output,
+}
+
+/// What the command did, to follow its name in a sentence.
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited {code}"),
+            Self::Signal(signal) => write!(f, "died of signal {signal}"),
+            Self::Timeout => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was stopped by its worker"),
+            Self::Limit(Limit::Memory) => f.write_str("passed --max-memory"),
+            Self::Limit(Limit::Processes) => f.write_str("passed --max-processes"),
+            Self::Limit(Limit::Disk) => f.write_str("passed --max-disk"),
+            Self::Limit(Limit::Output) => f.write_str("passed the limit on output"),
+        }
+    }
 }
 
 /// Why a command has no outcome.

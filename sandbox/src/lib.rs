@@ -19,6 +19,7 @@ mod scratch;
 mod streams;
 mod supervisor;
 mod sys;
+mod tail;
 mod walk;
 mod wire;
 
@@ -34,6 +35,7 @@ pub use pool::Sandbox;
 pub use probe::{Support, Unsupported, probe};
 pub use scratch::Scratch;
 pub use supervisor::supervise_if_asked;
+pub use tail::Tail;
 
 /// Locks `mutex`. What this crate guards stays valid even if a holder panics.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,6 +1,5 @@
 //! Feeds a command's stdin and collects its output, never blocking on the command.
 
-use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -11,6 +10,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use crate::Command;
+use crate::Tail;
 use crate::wire::{Channel, Order};
 
 const OUTPUT_LIMIT: usize = 64 << 20;
@@ -25,7 +25,7 @@ pub(crate) struct Streams<'a> {
     unsent: &'a [u8],
     sink: &'a mut dyn Write,
     printed: usize,
-    stderr_tail: VecDeque<u8>,
+    stderr_tail: Tail,
     chunk: Vec<u8>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Streams<'a> {
             unsent: command.stdin,
             sink,
             printed: 0,
-            stderr_tail: VecDeque::new(),
+            stderr_tail: Tail::new(STDERR_TAIL),
             chunk: Vec::with_capacity(CHUNK),
         };
         streams.feed();
@@ -98,7 +98,7 @@ impl<'a> Streams<'a> {
     }
 
     pub fn into_stderr_tail(self) -> Vec<u8> {
-        self.stderr_tail.into()
+        self.stderr_tail.into_bytes()
     }
 
     fn feed(&mut self) {
@@ -117,8 +117,7 @@ impl<'a> Streams<'a> {
             .write_all(&self.chunk[..output.min(OUTPUT_LIMIT.saturating_sub(self.printed))])?;
         self.printed += output;
         let errors = read(&mut self.stderr, &mut self.chunk)?;
-        self.stderr_tail.extend(&self.chunk);
-        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL));
+        self.stderr_tail.push(&self.chunk);
         Ok(output + errors > 0)
     }
 }

@@ -3,8 +3,11 @@
 mod fingerprint;
 mod hidden_tests;
 mod pair_evidence;
+mod plan;
+mod prompts;
 mod report;
 mod reuse;
+mod transcripts;
 mod trial;
 mod validation;
 
@@ -16,8 +19,9 @@ use ::trial::{
 };
 
 pub use self::{
+    plan::Plan,
     report::Written,
-    trial::{Plan, Trial},
+    trial::Trial,
     validation::{Dropped, Validation},
 };
 use crate::{

@@ -7,12 +7,12 @@ use std::{collections::HashMap, fs, path::Path};
 
 use trial::report::{RawLane, Report};
 
-use super::{Trial, Work, index, trial::transcript_path};
+use super::{Trial, Work, index, transcripts};
 use crate::{error::Result, job::Job, journal::Journal, scheduler::Event};
 
 impl Trial {
-    /// Offers the report's sound and final lanes. `transcripts` is the folder beside it.
-    pub fn offer(&self, earlier: Report, transcripts: &Path, journal: &Journal) -> Result<()> {
+    /// Offers the report's sound and final lanes. `its_transcripts` is the folder beside it.
+    pub fn offer(&self, earlier: Report, its_transcripts: &Path, journal: &Journal) -> Result<()> {
         let tasks = &self.plan.frozen.manifest.tasks;
         let by_commit: HashMap<_, _> =
             tasks.iter().zip(0_u32..).map(|(task, at)| (task.commit, at)).collect();
@@ -31,12 +31,14 @@ impl Trial {
             // A report is often passed on without its transcripts, and its lanes count all the same.
             let transcript = lane
                 .transcript
-                .and_then(|digest| fs::read(transcript_path(transcripts, digest)).ok());
+                .and_then(|digest| fs::read(transcripts::path_in(its_transcripts, digest)).ok());
             let job = Job::lane(change, index(arm), lane.repeat);
             let lane = RawLane {
                 id: tasks[change as usize].id.clone(),
                 reused_from: Some(earlier.header.manifest_sha256),
-                transcript: transcript.map(|bytes| self.keep_transcript(&bytes)).transpose()?,
+                transcript: transcript
+                    .map(|bytes| transcripts::keep(&self.plan.transcripts, &bytes))
+                    .transpose()?,
                 // Checks cost no money, and this manifest's grading may differ.
                 score: None,
                 ..lane

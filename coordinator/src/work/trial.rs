@@ -1,26 +1,16 @@
 //! A trial as work: its contexts and lanes, and the checks that follow from them.
 
-use std::{
-    collections::HashMap,
-    fs::{self, File},
-    io::{self, Write},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::collections::HashMap;
 
-use history::{Repository, freeze::Frozen};
-use proto::{context::Source, task::Kind as TaskKind};
+use proto::task::Kind as TaskKind;
 use trial::{
-    ArmName, CommitId, Digest, Kind, Observed, Task,
+    CommitId, Kind, Observed,
     arm::{Arm, ArmAgent, Context},
-    prompt::{self, Question},
-    report::{Attempt, CorvintRecord, RawLane, Sandboxing},
+    report::{Attempt, RawLane},
 };
 
 use super::{
-    Versions, Work, bare_setup,
-    hidden_tests::{HiddenTests, extensions},
-    index, wire_task,
+    Plan, Versions, Work, hidden_tests::HiddenTests, index, prompts::Prompt, transcripts, wire_task,
 };
 use crate::{
     error::{Error, Result},
@@ -30,94 +20,13 @@ use crate::{
     scheduler::Event,
 };
 
-/// All that the user asked of a run.
-pub struct Plan {
-    pub frozen: Frozen,
-    pub repository: Repository,
-    /// The first is the reference.
-    pub arms: Vec<Arm>,
-    pub repeats: u32,
-    pub seed: String,
-    pub sandbox: Sandboxing,
-    pub project_names: Vec<String>,
-    pub corvint: CorvintRecord,
-    pub corvint_binary: Option<Vec<u8>>,
-    /// The folder for transcripts, made when the first one comes.
-    pub transcripts: PathBuf,
-    /// Make the first change's contexts, and call no agent.
-    pub dry_run: bool,
-}
-
 pub struct Trial {
     pub(super) plan: Plan,
     pub(super) shape: Shape,
     /// Unknown until a worker with the CLIs has been seen.
     pub(super) versions: Option<Versions>,
     pub(super) hidden_tests: HiddenTests,
-    prompts: HashMap<(u32, u8), Prompt>,
-}
-
-/// What a change's lanes share within one arm.
-#[derive(Clone)]
-pub(super) struct Prompt {
-    pub digest: Digest,
-    pub bytes: u64,
-    pub fingerprint: Digest,
-    replay_patch: Option<String>,
-}
-
-impl Plan {
-    /// What workers are told. Its blobs reach the journal in [`Trial::open`].
-    pub fn setup(&self) -> proto::Setup {
-        let blob = |bytes: &Vec<u8>| Digest::of(bytes).to_string();
-        let arms = self.arms.iter().filter(|_| !self.dry_run).map(|arm| {
-            let (script, cli_path) = match &arm.agent {
-                ArmAgent::Script { bytes, .. } => (Some(blob(bytes)), None),
-                ArmAgent::Cli { path, .. } => (None, path.clone()),
-            };
-            let files = arm.files.iter().map(|(path, file)| proto::File {
-                path: path.clone(),
-                mode: if file.executable { proto::Mode::Executable } else { proto::Mode::Regular }
-                    .into(),
-                blob: blob(&file.bytes),
-            });
-            proto::Arm {
-                agent: arm.agent.kind().to_owned(),
-                script,
-                cli_path,
-                model: arm.model.clone(),
-                effort: arm.effort.clone(),
-                files: files.collect(),
-            }
-        });
-        let graded = self.frozen.manifest.tasks.iter().filter(|_| self.kind() == Kind::Implement);
-        proto::Setup {
-            arms: arms.collect(),
-            extensions: extensions(graded),
-            corvint: self.corvint.sha256.0.map(|digest| digest.to_string()),
-            ..bare_setup(&self.sandbox, &self.project_names)
-        }
-    }
-
-    pub(super) fn kind(&self) -> Kind {
-        self.frozen.manifest.kind
-    }
-
-    pub(super) fn task(&self, job: Job) -> &Task {
-        &self.frozen.manifest.tasks[job.change as usize]
-    }
-
-    pub(super) fn arm(&self, job: Job) -> &Arm {
-        &self.arms[usize::from(job.arm)]
-    }
-
-    /// The patch of a review, or the statement of an implementation task.
-    fn question(&self, job: Job) -> &[u8] {
-        match self.kind() {
-            Kind::Review => &self.frozen.patches[job.change as usize],
-            Kind::Implement => self.task(job).statement.as_deref().unwrap_or_default().as_bytes(),
-        }
-    }
+    pub(super) prompts: HashMap<(u32, u8), Prompt>,
 }
 
 impl Trial {
@@ -149,43 +58,6 @@ impl Trial {
         let mut trial = Self { plan, shape, versions: None, hidden_tests, prompts: HashMap::new() };
         trial.check_fingerprint(versions, journal)?;
         Ok(trial)
-    }
-
-    /// Each arm's prompt for the first change, or why its context failed.
-    pub fn first_prompts(
-        &self,
-        journal: &Journal,
-    ) -> Result<Vec<(ArmName, Result<String, String>)>> {
-        let prompts = (0..self.shape.arms).map(|arm| {
-            let failed = journal.result(Job::context(0, arm))?;
-            let error =
-                failed.as_ref().and_then(|result| result.error()).unwrap_or("it did not run");
-            let lane = Job::lane(0, arm, 1);
-            let prompt = self.render(lane, journal)?.ok_or_else(|| error.to_owned());
-            Ok((self.plan.arm(lane).name.clone(), prompt))
-        });
-        prompts.collect()
-    }
-
-    /// The lane's prompt, once its arm's context is made.
-    pub(super) fn prompt(&mut self, lane: Job, journal: &Journal) -> Result<Option<Prompt>> {
-        if let Some(prompt) = self.prompts.get(&(lane.change, lane.arm)) {
-            return Ok(Some(prompt.clone()));
-        }
-        let Some(text) = self.render(lane, journal)? else { return Ok(None) };
-        journal.put_blob(text.as_bytes())?;
-        let digest = Digest::of(&text);
-        let has_map = self.plan.arm(lane).context.as_ref().is_some_and(Context::has_map);
-        let prompt = Prompt {
-            digest,
-            bytes: text.len() as u64,
-            fingerprint: self.lane_fingerprint(lane, digest),
-            replay_patch: has_map
-                .then(|| journal.put_blob(self.plan.question(lane)))
-                .transpose()?,
-        };
-        self.prompts.insert((lane.change, lane.arm), prompt.clone());
-        Ok(Some(prompt))
     }
 
     /// A lane of which nothing was observed.
@@ -222,67 +94,6 @@ impl Trial {
             worker: Observed(None),
             attempts: Vec::new(),
         }
-    }
-
-    /// Stores a transcript durably, under its digest.
-    pub(super) fn keep_transcript(&self, gzipped: &[u8]) -> Result<Digest> {
-        let digest = Digest::of(gzipped);
-        let folder = &self.plan.transcripts;
-        let path = transcript_path(folder, digest);
-        let write = || -> io::Result<()> {
-            fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(gzipped)?;
-            file.as_file().sync_data()?;
-            file.persist(&path)?;
-            File::open(folder)?.sync_all()
-        };
-        write().map(|()| digest).map_err(|cause| Error::Write { path, cause })
-    }
-
-    fn render(&self, lane: Job, journal: &Journal) -> Result<Option<String>> {
-        let (task, arm) = (self.plan.task(lane), self.plan.arm(lane));
-        let context = match arm.context {
-            None => Vec::new(),
-            Some(Context::Stem) => vec![task.stem_baseline.join("\n")],
-            Some(_) => {
-                match journal.result(Job::context(lane.change, lane.arm))?.and_then(|r| r.product) {
-                    Some(Product::Context(parts)) => parts,
-                    _ => return Ok(None),
-                }
-            }
-        };
-        let bytes = self.plan.question(lane);
-        let text = String::from_utf8_lossy(bytes);
-        Ok(Some(match self.plan.kind() {
-            Kind::Review => {
-                let patch = cem::Patch::parse(bytes)
-                    .map_err(|cause| Error::Patch { change: task.id.clone(), cause })?;
-                let hunks = patch.hunks().map(|hunk| (hunk.path(), hunk.header())).collect();
-                prompt::render(arm, &Question::Review { hunks, patch: &text }, &context)
-            }
-            Kind::Implement => {
-                let time_limit = Duration::from_millis(self.plan.sandbox.timeout_ms);
-                prompt::render(arm, &Question::Implement { statement: &text, time_limit }, &context)
-            }
-        }))
-    }
-
-    fn context_task(&self, job: Job, journal: &Journal) -> Result<proto::Context> {
-        let source = match &self.plan.arm(job).context {
-            Some(Context::Command { argv, program }) => Source::Command(proto::CommandContext {
-                argv: argv.clone(),
-                program: program.as_ref().map(|bytes| journal.put_blob(bytes)).transpose()?,
-            }),
-            Some(Context::Seeded) => Source::Map(proto::MapContext {
-                subjects: self.plan.task(job).source_files.clone(),
-            }),
-            _ => Source::Map(proto::MapContext::default()),
-        };
-        Ok(proto::Context {
-            question: journal.put_blob(self.plan.question(job))?,
-            source: Some(source),
-        })
     }
 }
 
@@ -340,7 +151,10 @@ impl Work for Trial {
             reply_truncated: answer.reply_truncated,
             stderr: Some(answer.stderr).filter(|text| attempt.error.is_some() && !text.is_empty()),
             cost_usd: attempt.cost_usd,
-            transcript: answer.transcript.map(|bytes| self.keep_transcript(&bytes)).transpose()?,
+            transcript: answer
+                .transcript
+                .map(|bytes| transcripts::keep(&self.plan.transcripts, &bytes))
+                .transpose()?,
             refused_hosts: answer.refused_hosts,
             leak: answer.leak,
             stopped_by: answer.timed_out.then_some(trial::FailureKind::Timeout),
@@ -383,8 +197,4 @@ impl Work for Trial {
             Err(error) => Err(error),
         }
     }
-}
-
-pub(super) fn transcript_path(folder: &Path, digest: Digest) -> PathBuf {
-    folder.join(format!("{digest}.gz"))
 }

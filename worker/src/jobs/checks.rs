@@ -105,7 +105,7 @@ impl Job<'_> {
                     check.timed_out = ran.exit.end == End::Timeout;
                     check.wall_ms = Some(milliseconds(ran.exit.wall));
                     check.output = match ran.exit.end {
-                        End::Limit(_) => format!("{}\n[it {}]", ran.output, ran.ending()),
+                        End::Limit(_) => format!("{}\n[it {}]", ran.output, ran.exit.end),
                         _ => ran.output,
                     };
                 }

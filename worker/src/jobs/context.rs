@@ -76,7 +76,7 @@ impl Job<'_> {
             let stderr = String::from_utf8_lossy(&ran.exit.stderr_tail);
             return Err(failed(format!(
                 "context_command {}: {}",
-                ran.ending(),
+                ran.exit.end,
                 last_line(&stderr)
             )));
         }

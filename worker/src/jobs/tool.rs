@@ -1,9 +1,9 @@
 //! Running a command that is no agent: a check, or an arm's context command.
 
-use std::{collections::VecDeque, io, path::Path};
+use std::path::Path;
 
 use agent::LanePaths;
-use sandbox::{Command, End, Exit, Limit, Scratch, StartError};
+use sandbox::{Command, End, Exit, Scratch, StartError, Tail};
 
 use super::{Fault, Job};
 
@@ -40,13 +40,14 @@ impl Job<'_> {
         command: &Command<'_>,
         most: usize,
     ) -> Result<Result<Ran, String>, Fault> {
-        let mut tail = Tail { bytes: VecDeque::new(), most, truncated: false };
+        let mut tail = Tail::new(most);
         let paths = LanePaths::new(&command.cwd, command.scratch);
         match self.runner.sandbox.run(command, &mut tail, self.cancel) {
             Ok(Exit { end: End::Cancelled, .. }) => Err(Fault::Returned),
             Ok(exit) => {
-                let output = String::from_utf8_lossy(tail.bytes.make_contiguous()).into_owned();
-                Ok(Ok(Ran { exit, output: paths.mask(output), truncated: tail.truncated }))
+                let truncated = tail.is_cut();
+                let output = String::from_utf8_lossy(&tail.into_bytes()).into_owned();
+                Ok(Ok(Ran { exit, output: paths.mask(output), truncated }))
             }
             Err(error @ StartError::Program { .. }) => Ok(Err(paths.mask(error.to_string()))),
             Err(error) => Err(Fault::setup(error)),
@@ -62,37 +63,6 @@ impl Ran {
             End::Signal(signal) => Some(128 + signal),
             End::Timeout | End::Cancelled | End::Limit(_) => None,
         }
-    }
-
-    pub fn ending(&self) -> String {
-        match self.exit.end {
-            End::Code(code) => format!("exited {code}"),
-            End::Signal(signal) => format!("died of signal {signal}"),
-            End::Timeout | End::Cancelled => "timed out".to_owned(),
-            End::Limit(Limit::Memory) => "passed --max-memory".to_owned(),
-            End::Limit(Limit::Processes) => "passed --max-processes".to_owned(),
-            End::Limit(Limit::Disk) => "passed --max-disk".to_owned(),
-            End::Limit(Limit::Output) => "passed the limit on output".to_owned(),
-        }
-    }
-}
-
-struct Tail {
-    bytes: VecDeque<u8>,
-    most: usize,
-    truncated: bool,
-}
-
-impl io::Write for Tail {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes.extend(bytes);
-        let excess = self.bytes.len().saturating_sub(self.most);
-        self.truncated |= self.bytes.drain(..excess).len() > 0;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
