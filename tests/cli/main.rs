@@ -18,5 +18,6 @@ mod resume;
 mod run;
 mod score;
 mod select;
+mod stored;
 mod support;
 mod views;

@@ -1,0 +1,36 @@
+//! What users stored with a release opens whole. `stored/VERSION/` is never edited: a new format
+//! gets a folder of its own, made with these same commands.
+
+use std::fs;
+
+use crate::support::{Desk, Ran, project};
+
+const RUN: &str = "run --tasks tasks/tasks.json --history sample.git --config trial.toml";
+
+#[test]
+fn every_stored_manifest_journal_and_report_still_serves() {
+    let folders = |path| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+    let trials: Vec<_> = folders(project("tests/cli/stored")).flat_map(folders).collect();
+    assert!(trials.len() >= 2);
+    for trial in trials {
+        let desk = Desk::new();
+        history::sample::create(&desk.path("sample.git")).unwrap();
+        Ran::of(desk.program("cp").arg("-R").arg(trial.join(".")).arg(".")).exits(0);
+        let stored = desk.lanes("report.json");
+        assert_eq!(
+            desk.run("score --report report.json").exits(0).stdout,
+            desk.read("report.json")
+        );
+        desk.run("show report.json").exits(0);
+
+        desk.run(&format!("{RUN} --reuse report.json --output reused.json"))
+            .exits(0)
+            .says("reused 4 lanes");
+        assert_eq!(desk.figures("reused.json")["summary"], desk.figures("report.json")["summary"]);
+
+        desk.run(&format!("{RUN} --output report.json --resume --repeats 2")).exits(0);
+        let resumed = desk.lanes("report.json");
+        assert_eq!((stored.len(), resumed.len()), (4, 8));
+        assert!(stored.iter().all(|lane| resumed.contains(lane)), "{}", trial.display());
+    }
+}

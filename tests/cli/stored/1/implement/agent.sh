@@ -1,0 +1,2 @@
+#!/bin/sh
+echo false >tests/new_test.sh
