@@ -184,10 +184,7 @@ fn notes(lane: &RawLane) -> Vec<Cell> {
         ),
         (Tone::Warn, lane.reply_truncated.then(|| "The reply was cut to its limit.".into())),
         (Tone::Warn, listed("Refused hosts", &lane.refused_hosts)),
-        (
-            Tone::Muted,
-            lane.score.as_ref().and_then(|s| listed("Not used in scoring", &s.restored)),
-        ),
+        (Tone::Muted, lane.score.as_ref().and_then(|s| listed("Not used in scoring", &s.restored))),
         (
             Tone::Muted,
             lane.patch.as_ref().filter(|p| p.is_empty()).map(|_| "It changed nothing.".into()),
