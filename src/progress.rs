@@ -37,7 +37,7 @@ pub async fn show(controls: Controls, unit: &str) -> Infallible {
 }
 
 pub fn line(progress: &Progress, unit: &str) -> String {
-    let Progress { lanes_done, lanes_total, lanes_errored, jobs_running, .. } = *progress;
+    let Progress { lanes_done, lanes_total, lanes_errored, .. } = *progress;
     let mut line = format!("{lanes_done}/{lanes_total} {unit} done, {lanes_errored} errored");
     let mut add = |part: std::fmt::Arguments<'_>| _ = write!(line, ", {part}");
     let retries: u64 = progress.retries.values().sum();
@@ -54,7 +54,8 @@ pub fn line(progress: &Progress, unit: &str) -> String {
         add(format_args!("in {}", seconds(progress.elapsed_s)));
         return line;
     }
-    add(format_args!("{jobs_running} running"));
+    let running: u32 = progress.workers.iter().map(|worker| worker.running).sum();
+    add(format_args!("{running} running"));
     if progress.workers.is_empty() {
         add(format_args!("waiting for a worker"));
     } else if progress.state != RunState::Running {

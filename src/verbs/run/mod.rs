@@ -180,7 +180,7 @@ fn finish(
 fn print_prompts(Ended { work, journal, .. }: &Ended<Trial>) -> Result<Exit, Failure> {
     let shape @ Shape { changes, arms, repeats, .. } = work.shape();
     let mut parts = vec![format!(
-        "{} lanes: {changes} changes × {arms} arms × {repeats} repeats\n",
+        "{} lanes: {changes} × {arms} × {repeats} (changes × arms × repeats)\n",
         shape.lanes()
     )];
     for (arm, prompt) in work.first_prompts(journal)? {
