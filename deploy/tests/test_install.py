@@ -70,12 +70,16 @@ def test_the_tarballs_binary_works_alone(binary: Path, script_image: str) -> Non
 def test_cargo_install_from_git_works_alone(script_image: str, tmp_path: Path) -> None:
     source = tmp_path / "source"
     run("git", "clone", "--quiet", PROJECT, source, env=os.environ)
-    # The release's dependencies are compiled there already.
+    # The release's libraries are compiled there already.
     target = os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")
     install = ("cargo", "install", "--locked", "--git", source.as_uri(), "cem-trial")
     # Cargo's own git can't fetch from a shallow clone.
     env = os.environ | {"CARGO_NET_GIT_FETCH_WITH_CLI": "true"}
+    # Cargo would take either source's build of the binary for the other's.
+    forget = ("cargo", "clean", "--release", "--package", "cem-trial", "--target-dir", target)
+    run(*forget, env=env, cwd=PROJECT)
     run(*install, "--root", tmp_path, "--target-dir", target, env=env, timeout=2400)
+    run(*forget, env=env, cwd=PROJECT)
     shutil.rmtree(source)
     names_its_commit(tmp_path / "bin/cem-trial")
     works_alone(tmp_path / "bin/cem-trial", script_image)
