@@ -101,17 +101,20 @@ pub fn writable(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// Counts further checks alone, since a run first spends a few on proving the machine.
 pub fn checks_fill_the_slots(bench: &Bench) -> Result<()> {
     let slots = 4 * SLOTS;
     let config = bench.graded_by(r#"["sh", "-c", "sleep 1; . ./$0", "{path}"]"#)?;
     let flags = format!("{config} --workers {slots}");
     let tasks = bench.generated(100, 4, &format!("--kind implement --cache cache {flags}"))?;
-    let repeats = tasks.repeats_for(bench.size(20) * slots);
-    let name = format!("{} checks of 1 s on {slots} slots", tasks.lanes(repeats));
-    let job = bench.running(&name, &tasks, NULL_AGENT, &format!("{flags} --repeats {repeats}"));
-    let costs = bench.time(1, &[job])?;
-    let asleep = Figure::single(real(tasks.lanes(repeats) as u64) / real(slots as u64));
-    let busy = asleep.over(&costs[0].seconds()).times(100.0);
+    let further = tasks.repeats_for(bench.size(20) * slots);
+    let jobs = [2, 2 + further].map(|repeats| {
+        let name = format!("{} checks of 1 s on {slots} slots", tasks.lanes(repeats));
+        bench.running(&name, &tasks, NULL_AGENT, &format!("{flags} --repeats {repeats}"))
+    });
+    let costs = bench.time(1, &jobs)?;
+    let each = costs[1].seconds().per_further(tasks.lanes(further), &costs[0].seconds());
+    let busy = Figure::single(1e3 / real(slots as u64)).over(&each).times(100.0);
     busy.print("slots busy with a check", "%", Target::AtLeast(95.0));
     Ok(())
 }

@@ -23,10 +23,12 @@ pub fn verbs_and_pages(bench: &Bench) -> Result<()> {
     let does = |change, arm, repeat: u32| {
         Does::Finds((change + (repeat as usize + arm) * (change % 7) / 3) % (GOLD + 1))
     };
-    let report =
+    let mut report =
         synthetic::report(Kind::Review, &["control", "treatment"], (changes, repeats), does);
+    let prose = "The change touches how uploads are retried.\n".repeat(17);
+    report.lanes.iter_mut().for_each(|lane| lane.reply.insert_str(0, &prose));
     report.write(fs::File::create(bench.path("report.json"))?)?;
-    println!("  a report of {} lanes", report.lanes.len());
+    println!("  a report of {} lanes with 1 KB replies", report.lanes.len());
 
     let verbs = ["score --report", "show", "export", "export --format jsonl", "plan"];
     let jobs = verbs.map(|verb| Job::new(verb, bench.ours(verb, &["report.json"])));
