@@ -14,7 +14,7 @@ use serde_json::json;
 use trial::report::Report;
 
 use crate::{
-    bench::{Bench, NULL_AGENT, SLOTS, Tasks},
+    bench::{Bench, NULL_AGENT, SLOTS, Tasks, command},
     figures::{Figure, Target, real},
     fleet::Listening,
     job::Job,
@@ -27,11 +27,15 @@ pub fn beside_the_recipe(bench: &Bench) -> Result<()> {
     for (repeats, target) in [(1, 6.0), (10, 12.0)] {
         let cold = bench.repeats("run, cold", &tasks, repeats).after_removing("cache");
         let mut jobs = vec![cold, bench.repeats("run, warm", &tasks, repeats)];
+        let clone = command("git", "clone --quiet --no-local", &[&bench.repo, "clone"]);
+        jobs.push(Job::new("floor: one git clone", clone).after_removing("clone"));
         let flags = format!("run --selection selection.json --workers {SLOTS} --repeats {repeats}");
         let more = ["--history", &bench.repo, "--agent-command", NULL_AGENT];
         let recipe = bench.baseline(RECIPE, &flags, &more)?;
         jobs.extend(recipe.map(|command| Job::new("recipe.py run", command)));
-        if let [cold, _, recipe] = &bench.time(bench.rounds(), &jobs)?[..] {
+        let costs = bench.time(bench.rounds(), &jobs)?;
+        costs[0].seconds().over(&costs[2].seconds()).print("cold", "× one clone", Target::None);
+        if let [cold, _, _, recipe] = &costs[..] {
             let speed = recipe.seconds().over(&cold.seconds());
             let name = format!("speed, cold, --repeats {repeats}");
             speed.print(&name, "× recipe.py", Target::AtLeast(target));

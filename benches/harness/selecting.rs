@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    bench::{Bench, SLOTS},
+    bench::{Bench, SLOTS, command},
     figures::Target,
     histories::Shape,
     job::Job,
@@ -22,12 +22,18 @@ pub fn beside_the_recipe(bench: &Bench) -> Result<()> {
     };
     bench.select(&bench.repo, "tasks", "")?;
     let mut jobs: Vec<_> = rules.iter().map(select).collect();
+    let list = command(
+        "git",
+        "-C",
+        &[&bench.repo, "log", "--raw", "--no-merges", "--no-renames", "--format=%H"],
+    );
+    jobs.push(Job::new("floor: git lists each commit's paths", list));
     let recipe = bench.baseline(RECIPE, "select --repo", &[&bench.repo])?;
     jobs.extend(recipe.map(|command| Job::new("recipe.py select", command)));
-    if let [ours @ .., recipe] = &bench.time(bench.rounds(), &jobs)?[..]
-        && ours.len() == rules.len()
-    {
-        for (rule, ours) in rules.iter().zip(ours) {
+    let costs = bench.time(bench.rounds(), &jobs)?;
+    costs[0].seconds().over(&costs[2].seconds()).print("--rule auto", "× the floor", Target::None);
+    if let Some(recipe) = costs.get(3) {
+        for (rule, ours) in rules.iter().zip(&costs) {
             let speed = recipe.seconds().over(&ours.seconds());
             speed.print(&format!("speed of {rule}"), "× recipe.py", Target::AtLeast(20.0));
         }
