@@ -17,6 +17,7 @@ use crate::{
     bench::{Bench, NULL_AGENT, SLOTS, Tasks, command},
     figures::{Figure, Target, real},
     fleet::Listening,
+    histories::Shape,
     job::Job,
     selecting::RECIPE,
 };
@@ -107,6 +108,26 @@ pub fn ten_times_the_changes(bench: &Bench) -> Result<()> {
     let costs = bench.time(1, &jobs)?;
     let growth = costs[1].seconds().over(&costs[0].seconds());
     growth.print("ten times the changes", "× the time", Target::AtMost(12.0));
+
+    let history = Shape::with_candidates(bench.size(100), 1000).history()?;
+    let script = "git clone -q \"$0\" tree && rm -rf tree/.git";
+    bench.run(&Job::new("a tree", command("sh", "-c", &[script, &history])))?;
+    let copies = [100, 1000].map(|changes| bench.size(changes)).map(|count| {
+        let script =
+            format!("mkdir {count} && seq {count} | xargs -P{SLOTS} -I@ cp -R tree {count}/@");
+        Job::new(format!("floor: {count} copies of the tree"), command("sh", "-c", &[&script]))
+    });
+    let floors = bench.time(1, &copies)?;
+    floors[1].seconds().over(&floors[0].seconds()).print(
+        "ten times the copies",
+        "× the time",
+        Target::None,
+    );
+    costs[1].seconds().over(&floors[1].seconds()).print(
+        "the larger run",
+        "× its floor",
+        Target::AtMost(1.5),
+    );
 
     let report = Report::parse(&fs::read(bench.path("run/report.json"))?)?;
     let first = report.lanes.iter().filter_map(|lane| lane.reply.trim().parse().ok()).min();

@@ -26,7 +26,7 @@ use crate::{
 };
 
 const MOST_CUTS_AT_ONCE: usize = 4;
-const DELTA_CACHE_BYTES: usize = 8 << 20;
+const DELTA_CACHE_BYTES: usize = 4 << 20;
 
 pub struct Cutter {
     history: Repository,

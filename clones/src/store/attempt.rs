@@ -70,7 +70,9 @@ impl Attempt<'_> {
 
     fn cached(&self) -> Result<Option<(Arc<Built>, Objects)>, Setback> {
         let Some(built) = lock(&self.store.catalog).checkout(self.key) else { return Ok(None) };
-        let objects = self.open(&built.layer.packs)?;
+        let packs = &built.layer.packs;
+        let recent = packs.iter().map(|pack| pack.just_opened()).collect::<Option<_>>();
+        let objects = recent.map(Objects).map_or_else(|| self.open(packs), Ok)?;
         if built.is_intact() {
             return Ok(Some((built, objects)));
         }

@@ -8,6 +8,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU32, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 use gix::progress::Discard;
@@ -28,6 +29,8 @@ use crate::{
 /// Below this, starting threads costs more than indexing does.
 const SMALL_PACK: u64 = 2 << 20;
 
+const MOMENT: Duration = Duration::from_millis(100);
+
 pub struct Pack {
     pub folder: Folder,
     index: PathBuf,
@@ -38,6 +41,8 @@ struct Verified {
     bundle: Arc<Bundle>,
     epoch: u64,
     stamps: [Stamp; 2],
+    /// When the stamps were last compared.
+    at: Instant,
 }
 
 impl Pack {
@@ -102,7 +107,17 @@ impl Pack {
         if verified.as_ref().is_none_or(|then| (then.epoch, then.stamps) != now) {
             *verified = self.map().filter(|mapped| is_intact(&mapped.bundle));
         }
-        verified.as_ref().map(|verified| verified.bundle.clone())
+        let verified = verified.as_mut()?;
+        verified.at = Instant::now();
+        Some(verified.bundle.clone())
+    }
+
+    /// The pack, if it was found sound a moment ago. Lanes of a millisecond would otherwise spend
+    /// a twentieth of their time on the status of packs.
+    pub fn just_opened(&self) -> Option<Arc<Bundle>> {
+        let is_recent =
+            |then: &&Verified| then.epoch == self.folder.disk.epoch() && then.at.elapsed() < MOMENT;
+        lock(&self.verified).as_ref().filter(is_recent).map(|verified| verified.bundle.clone())
     }
 
     fn map(&self) -> Option<Verified> {
@@ -111,7 +126,7 @@ impl Pack {
         let (epoch, stamps) = (self.folder.disk.epoch(), stamps(&self.index)?);
         let mut bundle = Bundle::at(&self.index, HASH).ok()?;
         bundle.pack.id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Some(Verified { bundle: Arc::new(bundle), epoch, stamps })
+        Some(Verified { bundle: Arc::new(bundle), epoch, stamps, at: Instant::now() })
     }
 }
 
