@@ -236,9 +236,9 @@ impl Scheduler {
 
     /// How long new grants can be held back before any slot would stand idle for want of them.
     pub fn slack(&self) -> Duration {
-        let all_have_more = self.fleet.values().all(|w| w.running.len() > 4 * w.slots as usize);
+        let all_have_more = self.fleet.values().all(|w| w.running.len() > 32 * w.slots as usize);
         if all_have_more && !self.fleet.is_empty() {
-            Duration::from_millis(5)
+            Duration::from_millis(20)
         } else {
             Duration::ZERO
         }

@@ -6,8 +6,8 @@ use super::policy::doubled;
 use crate::job::AttemptId;
 
 /// The work to keep waiting at each slot: about a journal commit and a round trip.
-const LEAD: Duration = Duration::from_millis(40);
-const MOST_AHEAD: u32 = 16;
+const LEAD: Duration = Duration::from_millis(100);
+const MOST_AHEAD: u32 = 64;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
 pub(super) struct Pace {
