@@ -28,7 +28,11 @@ pub fn beside_the_recipe(bench: &Bench) -> Result<()> {
     for (repeats, target) in [(1, 6.0), (10, 12.0)] {
         let cold = bench.repeats("run, cold", &tasks, repeats).after_removing("cache");
         let mut jobs = vec![cold, bench.repeats("run, warm", &tasks, repeats)];
-        let clone = command("git", "clone --quiet --no-local", &[&bench.repo, "clone"]);
+        let clone = command(
+            "git",
+            "clone -q --no-local --single-branch --no-tags",
+            &[&bench.repo, "clone"],
+        );
         jobs.push(Job::new("floor: one git clone", clone).after_removing("clone"));
         let flags = format!("run --selection selection.json --workers {SLOTS} --repeats {repeats}");
         let more = ["--history", &bench.repo, "--agent-command", NULL_AGENT];

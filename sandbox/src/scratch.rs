@@ -18,6 +18,7 @@ const AREA_PREFIX: &str = "cem-trial-lanes-";
 #[derive(Debug)]
 pub struct Scratch {
     folders: [PathBuf; 3],
+    as_made: [Option<Status>; 3],
     _area: Arc<Area>,
 }
 
@@ -26,11 +27,22 @@ impl Scratch {
         let home = random_folder(&area.path, "", ".home")
             .map_err(failed_to("make a folder in", &area.path))?;
         let (tmp, work) = (home.with_extension("tmp"), home.with_extension("work"));
-        let scratch = Self { folders: [home, tmp, work], _area: Arc::clone(area) };
+        let mut scratch =
+            Self { folders: [home, tmp, work], as_made: [None; 3], _area: Arc::clone(area) };
         for folder in &scratch.folders[1..] {
             rustix::fs::mkdir(folder, rustix::fs::Mode::RWXU).map_err(failed_to("make", folder))?;
         }
+        scratch.as_made = scratch.folders.each_ref().map(|folder| status(folder));
         Ok(scratch)
+    }
+
+    /// Whether the folders are just as they were made, so that they can serve another lane.
+    pub fn is_untouched(&self) -> bool {
+        self.folders.iter().zip(self.as_made).all(|(folder, as_made)| {
+            as_made.is_some()
+                && status(folder) == as_made
+                && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
+        })
     }
 
     /// The lane's `HOME`.
@@ -112,6 +124,20 @@ impl Drop for Area {
     }
 }
 
+/// A folder's change time, which no lane can set. That may move only once a clock tick, so the rest
+/// is what a lane could change within one: the modification time, mode and extended attributes.
+type Status = ([i64; 4], u32, usize);
+
+fn status(folder: &Path) -> Option<Status> {
+    let stat = fs::metadata(folder).ok()?;
+    let attributes = rustix::fs::listxattr(folder, &mut [0_u8; 0][..]).unwrap_or(0);
+    Some((
+        [stat.ctime(), stat.ctime_nsec(), stat.mtime(), stat.mtime_nsec()],
+        stat.mode(),
+        attributes,
+    ))
+}
+
 fn locked(folder: &Path) -> io::Result<File> {
     let file = File::open(folder)?;
     file.lock()?;
@@ -127,5 +153,27 @@ fn random_folder(parent: &Path, prefix: &str, suffix: &str) -> io::Result<PathBu
 fn remove(folder: &Path) {
     if let Err(error) = walk::remove(folder) {
         tracing::warn!(folder = %folder.display(), %error, "can't remove a scratch folder");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_trace_of_a_lane_shows() {
+        let root = tempfile::tempdir().unwrap();
+        let area = Arc::new(Area::new(root.path()).unwrap());
+        assert!(Scratch::new(&area).unwrap().is_untouched());
+        let traces: [fn(&Scratch) -> io::Result<()>; 3] = [
+            |scratch| fs::write(scratch.home().join("note"), ""),
+            |scratch| fs::set_permissions(scratch.tmp(), Permissions::from_mode(0o750)),
+            |scratch| File::open(scratch.work())?.set_modified(std::time::UNIX_EPOCH),
+        ];
+        for leave in traces {
+            let scratch = Scratch::new(&area).unwrap();
+            leave(&scratch).unwrap();
+            assert!(!scratch.is_untouched());
+        }
     }
 }

@@ -6,6 +6,7 @@ use proto::{Outcome, outcome::Product};
 use trial::FailureKind;
 
 use super::{Fault, Job, milliseconds, replay};
+use crate::lock;
 
 /// The largest patch that a lane may leave.
 const RESULT_BYTES: u64 = 64 << 20;
@@ -21,7 +22,8 @@ impl Job<'_> {
         let prompt = self.blob(&lane.prompt)?;
         let checkout = self.checkout(overlay)?.map_err(Fault::setup)?;
         let map = lane.replay_patch.as_ref().map(|patch| self.map(&checkout, patch)).transpose()?;
-        let scratch = runner.sandbox.scratch().map_err(Fault::setup)?;
+        let spare = lock(&runner.spare_scratch).pop();
+        let scratch = spare.map_or_else(|| runner.sandbox.scratch(), Ok).map_err(Fault::setup)?;
         let workspace = lane.writable.then(|| checkout.workspace(scratch.work()));
         let workspace = workspace.transpose().map_err(Fault::setup)?;
 
@@ -56,6 +58,10 @@ impl Job<'_> {
         }
         if let Some(map) = map.filter(|_| failure.is_none()) {
             wire.replay = Some(replay::replay(&map, &checkout, &wire.reply));
+        }
+
+        if scratch.is_untouched() {
+            lock(&runner.spare_scratch).push(scratch);
         }
 
         let cancelled = failure.take_if(|failure| failure.kind == FailureKind::WorkerLost);

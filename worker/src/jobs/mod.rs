@@ -16,7 +16,7 @@ use std::{
 use agent::{Agent, Kind};
 use clones::{Boundary, Checkout};
 use proto::{Client, Outcome, task::Kind as TaskKind};
-use sandbox::{Cancel, HostRule, Sandbox};
+use sandbox::{Cancel, HostRule, Sandbox, Scratch};
 use trial::{CommitId, FailureKind};
 
 use crate::{
@@ -42,6 +42,8 @@ pub(crate) struct Runner {
     /// By base and patch.
     maps: Mutex<HashMap<(CommitId, String), Arc<cem::Prepared>>>,
     controls: checks::Controls,
+    /// What lanes left untouched. Making folders is a tenth of a quick lane's cost.
+    spare_scratch: Mutex<Vec<Scratch>>,
 }
 
 pub(crate) struct Agents {
@@ -124,6 +126,7 @@ impl Runner {
             engine,
             maps: Mutex::default(),
             controls: Mutex::default(),
+            spare_scratch: Mutex::default(),
         })
     }
 
