@@ -31,7 +31,7 @@ pub use command::{Command, End, Exit, Limit, Network, StartError};
 pub use config::{Config, Limits, Refusal};
 pub use furnishings::Furnishings;
 pub use host::{BadHost, HostRule};
-pub use pool::Sandbox;
+pub use pool::{Sandbox, allow_more_open_files};
 pub use probe::{Support, Unsupported, probe};
 pub use scratch::Scratch;
 pub use supervisor::supervise_if_asked;

@@ -204,7 +204,8 @@ fn job(command: &Command) -> io::Result<Job> {
     })
 }
 
-fn allow_more_open_files() {
+/// Raises this process's soft limit on open files.
+pub fn allow_more_open_files() {
     let mut limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
     limit.current = limit.current.map(|current| current.max(wanted));

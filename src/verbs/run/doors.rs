@@ -52,6 +52,8 @@ impl Doors {
             } else {
                 bound.to_string()
             };
+            // Each worker is a socket, and the usual limit is about a thousand.
+            sandbox::allow_more_open_files();
             coordinator.serve_tls(listener, &keys)?;
             let tls = output::quoted(&worker_keys);
             notice(&format!(
