@@ -28,7 +28,7 @@ pub use grading::{Grading, GradingError, NewTests};
 pub use ids::{ArmName, ChangeId, CommitId, Digest, IdError, Kind, Partition};
 pub use manifest::{Manifest, Task};
 pub use observed::Observed;
-pub use paths::{GlobError, glob_set};
+pub use paths::GlobError;
 pub use progress::{Progress, RunState, WorkerProgress, WorkerState};
 pub use protect::Protected;
 pub use rule::{Rule, RuleName};

@@ -13,7 +13,9 @@ pub struct GlobError {
 /// Compiles globs that read as in `.gitignore`: `*` stays within a folder and `**` crosses
 /// folders, a glob without `/` matches a file's name at any depth, and one that ends in `/`
 /// matches everything beneath that folder.
-pub fn glob_set(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<GlobSet, GlobError> {
+pub(crate) fn glob_set(
+    globs: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Result<GlobSet, GlobError> {
     let invalid = |glob: &str, error: globset::Error| GlobError {
         glob: glob.to_owned(),
         cause: error.kind().clone(),
