@@ -43,9 +43,11 @@ impl Repository {
             .map_err(|cause| why_unopened(path, &absolute, cause))?;
         let local = gix.to_thread_local();
         let common_dir = local.common_dir().canonicalize().map_err(unopened)?;
-        let shallow = local
-            .shallow_commits()
-            .map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
+        let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
+        // Counting loads every pack's index. Left to load them on demand, gix can tell one thread
+        // that an object is missing while another thread is loading the index that lists it.
+        local.objects.packed_object_count().map_err(unreadable)?;
+        let shallow = local.shallow_commits().map_err(unreadable)?;
         let mut shallow: Vec<_> = shallow.iter().flat_map(|ids| ids.iter().copied()).collect();
         shallow.sort_unstable();
         let front = Arc::new(empty_repository(&shallow).map_err(Error::Scratch)?);

@@ -23,6 +23,19 @@ fn every_layout_gives_the_same_name_and_selection() {
     }
 }
 
+/// Threads that race to load an index miss an object about once in a thousand starts.
+#[test]
+fn every_index_is_loaded_before_threads_share_the_repository() {
+    let place = candidates(1).build();
+    place.git("project", "repack", &["-adq"]);
+    place.git("project", "config", &["user.name", "Sample"]);
+    place.git("project", "config", &["user.email", "sample@example.invalid"]);
+    place.git("project", "commit", &["-q", "--allow-empty", "-m", "Make a second pack"]);
+    place.git("project", "repack", &["-dq"]);
+    let store = place.open("project").gix().objects.store_ref().metrics();
+    assert_eq!((store.known_reachable_indices, store.open_reachable_indices), (2, 2));
+}
+
 #[test]
 fn directories_cover_every_work_tree_and_lender() {
     let place = candidates(1).build();
