@@ -101,6 +101,11 @@ fn is_modified(file: &Touched) -> bool {
 }
 
 impl Change {
+    /// What an implementation task withholds from its true fix.
+    pub fn tests(&self) -> impl Iterator<Item = &Touched> {
+        self.gold.iter().chain(&self.support)
+    }
+
     /// Whether a manifest can name each of its files.
     pub fn paths_are_text(&self) -> bool {
         let lists = [&self.sources, &self.gold, &self.unreachable, &self.support];

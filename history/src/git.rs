@@ -24,6 +24,11 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     ("GIT_ALLOW_PROTOCOL", ""),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("LC_ALL", "C"),
+    // Otherwise each file's diff gives its memory back and faults it in again: a sixth of the time.
+    (
+        "GLIBC_TUNABLES",
+        "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000",
+    ),
 ];
 
 const SETTINGS: &[&str] = &[

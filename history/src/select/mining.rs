@@ -126,17 +126,12 @@ impl Mining {
     }
 
     fn drafts(&self) -> Result<Vec<Draft>, Error> {
-        let changes = self.pool.changes(&self.repository, &self.sorter, &self.open)?;
-        let gold: Vec<_> = changes.iter().map(|change| &change.gold[..]).collect();
-        let spans = diff::spans(&self.repository, &gold)?;
-        let drafts =
-            (&self.open, &changes, spans).into_par_iter().map(|(&index, change, spans)| {
-                let candidate = &self.pool.candidates[index];
-                let tests = change.gold.iter().chain(&change.support);
-                let fix =
-                    diff::all_but(&self.repository, [candidate.base, candidate.commit], tests)?;
-                Ok(Draft::new(index, candidate, change, &self.sorter, spans, fix))
-            });
+        let spans = self.pool.spans(&self.repository, &self.open)?;
+        let drafts = (&self.open, spans).into_par_iter().map(|(&index, spans)| {
+            let candidate @ Candidate { base, commit, change, .. } = &self.pool.candidates[index];
+            let fix = diff::all_but(&self.repository, [*base, *commit], change.tests())?;
+            Ok(Draft::new(index, candidate, &self.sorter, spans, fix))
+        });
         let mut drafts: Vec<_> = drafts.collect::<Result<_, Error>>()?;
         // No lane could return a result of that size.
         drafts.retain(|draft| draft.patch.len() <= MAX_BYTES);
@@ -174,8 +169,7 @@ fn pool_of(
         let change = sorter.between_commits(&mut objects, [base, commit])?;
         require(!change.gold.is_empty(), "it adds or modifies no test file; see --gold")?;
         require(change.paths_are_text(), "one of its paths is not UTF-8")?;
-        let tests = change.gold.iter().chain(&change.support);
-        let fix = diff::all_but(repository, [base, commit], tests)?;
+        let fix = diff::all_but(repository, [base, commit], change.tests())?;
         require(!fix.is_empty(), "it changes nothing but tests")?;
         let statement = match prompt {
             Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().into(),
@@ -183,8 +177,8 @@ fn pool_of(
         };
         require(!statement.is_empty(), "its statement is empty; give it a prompt")?;
         require(!shows(&statement, commit), "its prompt shows the commit's id; take that out")?;
-        let hunks = count_hunks(&fix);
-        candidates.push(Candidate { commit, base, hunks, statement: Some(statement) });
+        let (hunks, statement) = (count_hunks(&fix), Some(statement));
+        candidates.push(Candidate { commit, base, change, hunks, patch: Vec::new(), statement });
     }
     let mut tally = Tally::default();
     tally.commits = listed.len();

@@ -24,8 +24,7 @@ use trial::{
 
 use crate::{
     Repository,
-    change::{Change, Sorter, paths},
-    diff,
+    change::{Sorter, paths},
     objects::commit_id,
 };
 
@@ -76,15 +75,10 @@ pub fn review(
     let pool = Pool::mine(repository, request, &sorter, Some(engine))?;
     let limit = request.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get);
     let chosen: Vec<_> = spread(pool.candidates.len(), limit).collect();
-    let changes = pool.changes(repository, &sorter, &chosen)?;
-    let sources: Vec<_> = changes.iter().map(|change| &change.sources[..]).collect();
-    let gold: Vec<_> = changes.iter().map(|change| &change.gold[..]).collect();
-    let (patches, spans) =
-        rayon::join(|| diff::patches(repository, &sources), || diff::spans(repository, &gold));
-    let parts = chosen.iter().zip(&changes).zip(patches?).zip(spans?);
-    let drafts = parts.map(|(((&index, change), patch), spans)| {
-        let patch = patch.expect("a candidate's patch is within the limit");
-        Draft::new(index, &pool.candidates[index], change, &sorter, spans, patch)
+    let spans = pool.spans(repository, &chosen)?;
+    let drafts = chosen.iter().zip(spans).map(|(&index, spans)| {
+        let candidate = &pool.candidates[index];
+        Draft::new(index, candidate, &sorter, spans, candidate.patch.clone())
     });
     Ok(Selection::new(request.header(Kind::Review), drafts, &pool, limit))
 }
@@ -138,12 +132,11 @@ impl Draft {
     fn new(
         index: usize,
         candidate: &Candidate,
-        change: &Change,
         sorter: &Sorter,
         spans: Vec<Span>,
         patch: Vec<u8>,
     ) -> Self {
-        let commit = commit_id(candidate.commit);
+        let (commit, change) = (commit_id(candidate.commit), &candidate.change);
         let (id, patch_path) = Task::names(index, commit);
         let source_files = paths(&change.sources);
         let task = Task {

@@ -1,10 +1,12 @@
 //! Applies the rule to every commit.
 
+use std::ops::RangeInclusive;
+
 use bstr::ByteSlice;
 use gix::ObjectId;
 use jiff::civil::Date;
 use rayon::prelude::*;
-use trial::rule::Bounds;
+use trial::{manifest::Span, rule::Bounds};
 
 use super::{
     Error, Request, Step, Tally,
@@ -18,8 +20,10 @@ use crate::{
     objects::{Objects, Touched, commit_id, object_id},
 };
 
-/// The most commits that one git process diffs. It bounds the patches held in memory.
-const MAX_BATCH: usize = 4096;
+/// Enough stretches that no thread is left alone with a long one at the end.
+const STRETCHES_PER_THREAD: usize = 4;
+/// A shorter stretch would not repay a git process, and a longer one holds too many patches.
+const STRETCH: RangeInclusive<usize> = 16..=1024;
 
 /// The candidates, oldest first.
 pub(super) struct Pool {
@@ -30,7 +34,11 @@ pub(super) struct Pool {
 pub(super) struct Candidate {
     pub commit: ObjectId,
     pub base: ObjectId,
+    pub change: Change,
     pub hunks: u32,
+    /// Of its source files. Only a review has one.
+    pub patch: Vec<u8>,
+    /// Only an implementation task has one.
     pub statement: Option<String>,
 }
 
@@ -54,19 +62,8 @@ impl Pool {
             }
         })?;
         let screen = Screen { repository, request, sorter, engine };
-        // Neighbours share trees and delta chains, so each batch is a stretch of history.
-        let size = edges.len().div_ceil(2 * rayon::current_num_threads()).clamp(64, MAX_BATCH);
-        let batches: Vec<_> =
-            edges.par_chunks(size).with_max_len(1).map(|edges| screen.batch(edges)).collect();
-        let mut candidates = Vec::new();
-        for batch in batches {
-            for verdict in batch? {
-                match verdict {
-                    Ok(candidate) => candidates.push(candidate),
-                    Err(step) => tally.remove(step),
-                }
-            }
-        }
+        let survivors = sift(edges, &mut tally, |edges| screen.by_files(&edges))?;
+        let mut candidates = sift(survivors, &mut tally, |survivors| screen.by_patches(survivors))?;
         candidates.reverse();
         Self::less_excluded(candidates, tally, request)
     }
@@ -89,24 +86,47 @@ impl Pool {
         Ok(Self { candidates, tally })
     }
 
-    /// The files of the candidates at `indexes`. The pool doesn't hold them, to stay small.
-    pub fn changes(
+    /// The lines that the gold gains, for each of the candidates at `indexes`.
+    pub fn spans(
         &self,
         repository: &Repository,
-        sorter: &Sorter,
         indexes: &[usize],
-    ) -> Result<Vec<Change>, crate::Error> {
-        let change = |objects: &mut Objects, &index: &usize| {
-            let Candidate { base, commit, .. } = self.candidates[index];
-            sorter.between_commits(objects, [base, commit])
-        };
-        indexes.par_iter().map_init(|| Objects::new(repository), change).collect()
+    ) -> Result<Vec<Vec<Span>>, crate::Error> {
+        let gold: Vec<_> = indexes.iter().map(|&at| &self.candidates[at].change.gold[..]).collect();
+        let shares = gold.par_chunks(gold.len().div_ceil(rayon::current_num_threads()).max(1));
+        let spans = shares.map(|gold| diff::spans(repository, gold));
+        Ok(spans.collect::<Result<Vec<_>, _>>()?.concat())
     }
+}
+
+/// One commit's fate at a stage of the rule.
+type Verdict<T> = Result<T, Step>;
+
+/// Judges `commits` side by side, and returns those that pass, in their order.
+///
+/// Neighbours share trees and delta chains, so each call of `judge` gets a stretch of history.
+fn sift<T: Send, U: Send>(
+    commits: Vec<T>,
+    tally: &mut Tally,
+    judge: impl Fn(Vec<T>) -> Result<Vec<Verdict<U>>, Error> + Send + Sync,
+) -> Result<Vec<U>, Error> {
+    let length = commits.len().div_ceil(STRETCHES_PER_THREAD * rayon::current_num_threads());
+    let stretches = commits.into_par_iter().chunks(length.clamp(*STRETCH.start(), *STRETCH.end()));
+    let judged: Vec<_> = stretches.with_max_len(1).map(judge).collect();
+    let mut passed = Vec::new();
+    for verdicts in judged {
+        passed
+            .extend(verdicts?.into_iter().filter_map(|it| it.map_err(|by| tally.remove(by)).ok()));
+    }
+    Ok(passed)
 }
 
 fn midnight(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_secs()
 }
+
+/// A base and its commit, whose files pass the rule.
+type Survivor = ([ObjectId; 2], Change);
 
 struct Screen<'a> {
     repository: &'a Repository,
@@ -116,50 +136,53 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    /// A verdict on each commit. The candidates among them keep their order.
-    fn batch(&self, edges: &[Edge]) -> Result<Vec<Result<Candidate, Step>>, Error> {
+    fn by_files(&self, edges: &[Edge]) -> Result<Vec<Verdict<Survivor>>, Error> {
         let mut objects = Objects::new(self.repository);
         // A copy has regex caches of its own, which threads would otherwise contend for.
         let sorter = self.sorter.clone();
-        let (mut verdicts, mut survivors) = (Vec::new(), Vec::new());
-        for edge in edges {
+        let judge = |edge: &Edge| {
             let change =
                 sorter.between_trees(&mut objects, edge.trees, self.request.rule.files.max)?;
-            match self.by_files(&change) {
-                Ok(()) => survivors.push((edge.commits, change)),
-                Err(step) => verdicts.push(Err(step)),
-            }
-        }
-        let sources: Vec<_> = survivors.iter().map(|(_, change)| &change.sources[..]).collect();
-        let patches = diff::patches(self.repository, &sources)?;
-        for (([base, commit], change), patch) in survivors.into_iter().zip(patches) {
-            let hunks = match (patch, self.engine) {
-                (None, _) => Err(Step::PatchTooLarge),
-                (Some(patch), Some(engine)) if !parses(engine, &change, &patch)? => {
-                    Err(Step::Unparsable)
-                }
-                (Some(patch), _) => self.by_hunks(&change, &patch),
-            };
-            let statement = match (hunks, self.engine) {
-                (Ok(_), None) => Some(statement(&objects.message(commit)?.to_str_lossy(), commit)),
-                _ => None,
-            };
-            verdicts.push(match hunks {
-                Ok(_) if statement.as_deref() == Some("") => Err(Step::NoMessage),
-                _ => hunks.map(|hunks| Candidate { commit, base, hunks, statement }),
-            });
-        }
-        Ok(verdicts)
+            Ok(self.check_files(&change).map(|()| (edge.commits, change)))
+        };
+        edges.iter().map(judge).collect()
     }
 
-    fn by_files(&self, change: &Change) -> Result<(), Step> {
+    fn by_patches(&self, survivors: Vec<Survivor>) -> Result<Vec<Verdict<Candidate>>, Error> {
+        let mut objects = Objects::new(self.repository);
+        let sources: Vec<_> = survivors.iter().map(|(_, change)| &change.sources[..]).collect();
+        let patches = diff::patches(self.repository, &sources)?;
+        let judge = |(([base, commit], change), patch): (Survivor, Option<Vec<u8>>)| {
+            let Some(patch) = patch else { return Ok(Err(Step::PatchTooLarge)) };
+            if let Some(engine) = self.engine
+                && !parses(engine, &change, &patch)?
+            {
+                return Ok(Err(Step::Unparsable));
+            }
+            let hunks = match self.check_hunks(&change, &patch) {
+                Ok(hunks) => hunks,
+                Err(step) => return Ok(Err(step)),
+            };
+            let (patch, statement) = match self.engine {
+                Some(_) => (patch, None),
+                None => match statement(&objects.message(commit)?.to_str_lossy(), commit) {
+                    text if text.is_empty() => return Ok(Err(Step::NoMessage)),
+                    text => (Vec::new(), Some(text)),
+                },
+            };
+            Ok(Ok(Candidate { commit, base, change, hunks, patch, statement }))
+        };
+        survivors.into_iter().zip(patches).map(judge).collect()
+    }
+
+    fn check_files(&self, change: &Change) -> Verdict<()> {
         within(self.request.rule.files, change.counted, [Step::TooFewFiles, Step::TooManyFiles])?;
         require(!change.sources.is_empty(), Step::NoSource)?;
         require(!change.gold.is_empty(), Step::NoGold)?;
         require(change.paths_are_text(), Step::PathNotText)
     }
 
-    fn by_hunks(&self, change: &Change, patch: &[u8]) -> Result<u32, Step> {
+    fn check_hunks(&self, change: &Change, patch: &[u8]) -> Verdict<u32> {
         let hunks = count_hunks(patch);
         within(self.request.rule.hunks, hunks as usize, [Step::TooFewHunks, Step::TooManyHunks])?;
         require(self.engine.is_none() || !names_gold(change, patch), Step::NamesGold)?;
@@ -182,10 +205,10 @@ fn names_gold(change: &Change, patch: &[u8]) -> bool {
     change.gold.iter().chain(&change.unreachable).any(named)
 }
 
-fn within(bounds: Bounds, count: usize, [too_few, too_many]: [Step; 2]) -> Result<(), Step> {
+fn within(bounds: Bounds, count: usize, [too_few, too_many]: [Step; 2]) -> Verdict<()> {
     require(count >= bounds.min, too_few).and(require(count <= bounds.max, too_many))
 }
 
-fn require(holds: bool, otherwise: Step) -> Result<(), Step> {
+fn require(holds: bool, otherwise: Step) -> Verdict<()> {
     holds.then_some(()).ok_or(otherwise)
 }
