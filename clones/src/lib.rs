@@ -4,6 +4,7 @@
 //! read-only [`Checkout`]s, from which it makes writable [`Workspace`]s. Every call blocks.
 
 mod checkout;
+mod entry;
 mod error;
 mod file;
 mod objects;

@@ -4,11 +4,11 @@ use std::{cell::RefCell, sync::Arc};
 
 use gix::{
     ObjectId,
-    objs::{Data, Find, FindExt},
+    objs::{Data, Find, FindExt, Kind},
     oid,
     zlib::Inflate,
 };
-use gix_pack::{Bundle, cache::lru::MemoryCappedHashmap};
+use gix_pack::{Bundle, cache::lru::MemoryCappedHashmap, data::decode::header::ResolvedBase};
 use trial::CommitId;
 
 use crate::error::{Error, Result};
@@ -57,9 +57,11 @@ impl Reader<'_> {
         let (bundle, at) =
             self.objects.locate(id).ok_or_else(|| Error::Damaged(format!("{id} is missing")))?;
         let inflate = &mut self.state.borrow_mut().0;
-        // Our packs name every delta base by its offset.
+        // A delta states its result's size, so its base need not be found.
+        let base =
+            |_: &oid| Ok(Some(ResolvedBase::OutOfPack { kind: Kind::Blob, num_deltas: None }));
         (bundle.pack.entry(bundle.index.pack_offset_at_index(at)))
-            .and_then(|entry| bundle.pack.decode_header(entry, inflate, &|_| Ok(None)))
+            .and_then(|entry| bundle.pack.decode_header(entry, inflate, &base))
             .map(|header| header.object_size)
             .map_err(|cause| Error::damaged(&cause))
     }

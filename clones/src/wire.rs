@@ -1,4 +1,5 @@
-//! What a coordinator sends for a base: a [`Plan`], then a [`PackSize`] and a pack for each step.
+//! What a coordinator sends for a base: a [`Plan`], then a [`PackSize`] and a pack's entries
+//! for each step.
 
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,9 @@ pub struct Step {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct PackSize {
-    pub sent: u64,
+    pub entries: u32,
+    /// How many delta bases the worker has to add.
+    pub borrowed: u32,
     /// The most that the pack takes once it is completed and indexed.
     pub stored: u64,
 }

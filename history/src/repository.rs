@@ -23,6 +23,8 @@ struct Inner {
     path: PathBuf,
     gix: gix::ThreadSafeRepository,
     common_dir: PathBuf,
+    /// Its own, and then those that it borrows from.
+    object_folders: Vec<PathBuf>,
     shallow: Vec<ObjectId>,
     /// An empty bare repository through which git reads the objects, so that it never sees the
     /// real one's settings, attributes, grafts or promisor remotes.
@@ -51,7 +53,10 @@ impl Repository {
         let mut shallow: Vec<_> = shallow.iter().flat_map(|ids| ids.iter().copied()).collect();
         shallow.sort_unstable();
         let front = Arc::new(empty_repository(&shallow).map_err(Error::Scratch)?);
-        Ok(Self(Arc::new(Inner { path: path.to_owned(), gix, common_dir, shallow, front })))
+        let mut object_folders = vec![common_dir.join("objects")];
+        object_folders.extend(gix.objects.alternate_db_paths().map_err(unreadable)?);
+        let path = path.to_owned();
+        Ok(Self(Arc::new(Inner { path, gix, common_dir, object_folders, shallow, front })))
     }
 
     /// The path as it was given, for messages.
@@ -76,7 +81,12 @@ impl Repository {
     /// `git VERB` on this repository's objects and shallow boundary. It sees no ref, so name
     /// objects by id.
     pub fn git(&self, verb: &'static str) -> Git {
-        Git::new(verb).within(&self.0.front).env("GIT_OBJECT_DIRECTORY", self.objects_dir())
+        Git::new(verb).within(&self.0.front).env("GIT_OBJECT_DIRECTORY", &self.0.object_folders[0])
+    }
+
+    /// The folders that hold its objects.
+    pub fn object_folders(&self) -> &[PathBuf] {
+        &self.0.object_folders
     }
 
     /// The commits whose parents a shallow clone has cut off, sorted.
@@ -104,25 +114,22 @@ impl Repository {
 
     /// Every folder that holds the repository's data, which a lane must not read: its git
     /// directories, all its work trees, and the repositories that it borrows objects from.
-    pub fn directories(&self) -> Result<Vec<PathBuf>, Error> {
+    pub fn directories(&self) -> Vec<PathBuf> {
         let gix = self.gix();
         let mut found = vec![gix.git_dir().to_owned()];
         found.extend(gix.workdir().map(Path::to_owned));
-        let mut stores =
-            self.0.gix.objects.alternate_db_paths().map_err(|cause| self.unreadable(cause))?;
-        stores.push(self.objects_dir());
-        for store in stores {
+        for store in self.object_folders() {
             if let Some(owner) = store.parent().filter(|owner| owner.join("HEAD").exists()) {
                 found.extend(work_trees(owner));
                 found.push(owner.to_owned());
             }
-            found.push(store);
+            found.push(store.clone());
         }
         // A linked worktree may have been deleted, and then holds nothing.
         let mut found: Vec<_> = found.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
         found.sort();
         found.dedup_by(|inner, outer| inner.starts_with(outer));
-        Ok(found)
+        found
     }
 
     /// A folder that lasts as long as this value, and in which [`Self::git`] runs.
@@ -132,10 +139,6 @@ impl Repository {
 
     pub(crate) fn missing(&self, id: ObjectId) -> Error {
         Error::MissingObject { path: self.0.path.clone(), id }
-    }
-
-    fn objects_dir(&self) -> PathBuf {
-        self.0.common_dir.join("objects")
     }
 
     pub(crate) fn unreadable(&self, cause: gix::Error) -> Error {

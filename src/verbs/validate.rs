@@ -71,7 +71,7 @@ pub fn select(
     let mut mining = start(args, repository, request).or_refuse()?;
     mining.check_output(output).or_refuse()?;
     let mut secrets = args.cache.secrets();
-    secrets.extend(repository.directories()?.iter().map(|folder| secret("the history", folder)));
+    secrets.extend(repository.directories().iter().map(|folder| secret("the history", folder)));
 
     let sandbox = args.bounds.sandboxing().or_refuse()?;
     let cores = thread::available_parallelism().map_or(1, |n| n.get().try_into().unwrap_or(1));

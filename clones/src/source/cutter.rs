@@ -18,7 +18,7 @@ use history::Repository;
 use tempfile::{NamedTempFile, TempDir};
 use trial::CommitId;
 
-use super::{CHUNK_BYTES, Odb, cut, graph::Graph, novelty};
+use super::{CHUNK_BYTES, Odb, cut, graph::Graph, novelty, stored::StoredPacks};
 use crate::{
     error::{At, Error, Result},
     lock,
@@ -31,6 +31,7 @@ const DELTA_CACHE_BYTES: usize = 4 << 20;
 pub struct Cutter {
     history: Repository,
     packs: HashMap<CommitId, Mutex<Option<PackSize>>>,
+    stored: StoredPacks,
     graph: Mutex<Graph>,
     readers: Vec<Mutex<Odb>>,
     next_reader: AtomicUsize,
@@ -40,12 +41,12 @@ pub struct Cutter {
 impl Cutter {
     pub fn new(history: Repository, bases: &[CommitId], scratch: &Path) -> Result<Self> {
         let mut odb = history.gix().objects.into_inner();
-        odb.prevent_pack_unload();
         odb.ignore_replacements = true;
         odb.set_pack_cache(|| Box::new(MemoryCappedHashmap::new(DELTA_CACHE_BYTES)));
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Self {
             packs: bases.iter().map(|&base| (base, Mutex::default())).collect(),
+            stored: StoredPacks::open(history.object_folders()),
             graph: Mutex::new(Graph::new(odb.clone(), bases, history.shallow())),
             readers: (0..cores.min(MOST_CUTS_AT_ONCE)).map(|_| Mutex::new(odb.clone())).collect(),
             next_reader: AtomicUsize::new(0),
@@ -83,13 +84,15 @@ impl Cutter {
         let odb = self.reader();
         let objects = novelty::objects(&odb, &commits).map_err(|cause| self.unreadable(&cause))?;
         let out = BufWriter::with_capacity(CHUNK_BYTES, fs::File::create(path).at(path)?);
-        cut::write(&odb, &objects, out).map(|size| (step, size)).map_err(|failure| {
-            fs::remove_file(path).ok();
-            match failure {
-                cut::Failure::Read(cause) => self.unreadable(&cause),
-                cut::Failure::Write(cause) => Error::io(path, cause),
-            }
-        })
+        cut::write((&odb, &self.stored), &objects, out).map(|size| (step, size)).map_err(
+            |failure| {
+                fs::remove_file(path).ok();
+                match failure {
+                    cut::Failure::Read(cause) => self.unreadable(&cause),
+                    cut::Failure::Write(cause) => Error::io(path, cause),
+                }
+            },
+        )
     }
 
     /// Waits for one of the few readers, which bounds how many cuts run at once. The first is

@@ -5,6 +5,7 @@ mod cutter;
 mod delta;
 mod graph;
 mod novelty;
+mod stored;
 
 use std::{
     collections::HashMap,

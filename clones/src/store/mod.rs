@@ -4,6 +4,7 @@ mod attempt;
 mod built;
 mod catalog;
 mod disk;
+mod index;
 mod layer;
 mod pack;
 mod receive;

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::BufRead,
+    io::Read,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -12,22 +12,22 @@ use std::{
 };
 
 use gix::progress::Discard;
-use gix_pack::{Bundle, bundle::write::Options};
+use gix_pack::Bundle;
 use history::git::Git;
 use trial::CommitId;
 
-use super::disk::{BLOCK, Folder, blocks};
+use super::{
+    disk::{BLOCK, Folder, blocks},
+    index,
+};
 use crate::{
     error::{At, Error, Result},
     file::Stamp,
     lock,
     objects::Objects,
     populate::{self, Origin},
-    wire::HASH,
+    wire::{HASH, PackSize},
 };
-
-/// Below this, starting threads costs more than indexing does.
-const SMALL_PACK: u64 = 2 << 20;
 
 const MOMENT: Duration = Duration::from_millis(100);
 
@@ -55,20 +55,14 @@ impl Pack {
         Some(Self { folder, index, verified: Mutex::default() })
     }
 
-    /// Checks a thin pack of `size` bytes, completes it from `held`, and indexes it by hashing
-    /// every object.
+    /// The pack that `frames` brings, completed from `held`.
     pub fn receive(
         folder: Folder,
-        thin: &mut dyn BufRead,
-        size: u64,
+        frames: &mut dyn Read,
+        size: PackSize,
         held: &Objects,
     ) -> Result<Self> {
-        let options =
-            Options { thread_limit: (size < SMALL_PACK).then_some(1), ..Options::default() };
-        let (path, go_on) = (&folder.path, &AtomicBool::new(false));
-        let bases = Some(held.reader());
-        Bundle::write_to_directory(thin, Some(path), &mut Discard, go_on, bases, HASH, options)
-            .map_err(|cause| Error::gix(path, &cause))?;
+        index::write(&folder.path, frames, size, held)?;
         Self::just_written(folder)
     }
 

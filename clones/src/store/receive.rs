@@ -90,8 +90,7 @@ impl Attempt<'_> {
         let folder = self.allot(Shelf::Layers, Layer::room(shallow.len()), pinned)?;
         let room = size.stored.saturating_add(PACK_OVERHEAD);
         let pack_folder = self.allot(Shelf::Packs, room, pinned + folder.bytes())?;
-        let mut thin = stream.take(size.sent);
-        let pack = Pack::receive(pack_folder, &mut thin, size.sent, &self.open(&packs)?)?;
+        let pack = Pack::receive(pack_folder, stream, size, &self.open(&packs)?)?;
         if pack.open().is_none_or(|bundle| bundle.index.lookup(ObjectId::from(base.0)).is_none()) {
             return Err(damaged(&"it lacks its base").into());
         }
@@ -149,7 +148,7 @@ fn damaged(why: &dyn ToString) -> Error {
     Error::Damaged(why.to_string())
 }
 
-/// Remembers why the input failed or ended, which gix would report as damage.
+/// Remembers why the input failed or ended, which would otherwise pass for damage.
 struct Stream {
     input: Box<dyn Read>,
     failure: Option<io::Error>,

@@ -1,6 +1,6 @@
 //! Every clone holds exactly its base's ancestry, whatever the history's shape and the order of requests.
 
-use std::{fs, thread};
+use std::{fs, path::PathBuf, thread};
 
 use clones::{Error, Store};
 use proptest::{collection::vec, prelude::*, sample::Index};
@@ -173,4 +173,42 @@ fn threads_that_ask_at_once_share_one_fetch_and_one_clone() {
     });
     assert!(checkouts.iter().all(|checkout| checkout.path() == checkouts[0].path()));
     assert_eq!(rig.server.fetches(), 1);
+}
+
+#[test]
+fn entries_are_copied_from_a_lender_and_from_deltas_that_name_their_base() {
+    let history = History::linear(12);
+    git(history.path(), "config", &["repack.useDeltaBaseOffset", "false"]);
+    history.repack();
+    let borrower = TempDir::new().unwrap();
+    git(
+        history.path(),
+        "clone",
+        &["-q", "--bare", "--shared", ".", borrower.path().to_str().unwrap()],
+    );
+    let (newest, cache) = (history.commits[11], TempDir::new().unwrap());
+    let server = Server::new(borrower.path(), &[newest]);
+    let checkout = server.checkout(&Store::open(cache.path(), ROOMY).unwrap(), newest).unwrap();
+    assert_exact(checkout.path(), history.path(), newest);
+    // Only git's own, better compression makes it this small.
+    assert!(server.bytes() < pack_of(&history).1.len() + 1000, "{}", server.bytes());
+}
+
+#[test]
+fn a_damaged_history_is_named_and_never_served() {
+    let history = History::of_files(&[file("a", noise(0, 1000))]);
+    history.repack();
+    let (path, mut bytes) = pack_of(&history);
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::remove_file(&path).and_then(|()| fs::write(&path, bytes)).unwrap();
+    let error = Server::of(&history).serve(history.commits[0], &[]).unwrap_err().to_string();
+    assert!(error.starts_with("cannot read the history"), "{error}");
+}
+
+fn pack_of(history: &History) -> (PathBuf, Vec<u8>) {
+    let is_pack = |path: &PathBuf| path.extension().is_some_and(|it| it == "pack");
+    let path = paths_in(&history.path().join("objects")).find(is_pack).unwrap();
+    let bytes = fs::read(&path).unwrap();
+    (path, bytes)
 }

@@ -41,7 +41,7 @@ fn directories_cover_every_work_tree_and_lender() {
     let place = candidates(1).build();
     place.git("project", "worktree", &["add", "-q", "--detach", "../linked"]);
     place.git("", "clone", &["-q", "--shared", "project", "borrower"]);
-    let directories = |name| place.open(name).directories().unwrap();
+    let directories = |name| place.open(name).directories();
     assert_eq!(directories("linked"), ["linked", "project"].map(|name| place.path(name)));
     assert_eq!(directories("project/.git"), directories("linked"));
     assert_eq!(directories("borrower"), ["borrower", "linked", "project"].map(|n| place.path(n)));

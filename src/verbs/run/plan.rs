@@ -58,7 +58,7 @@ pub fn check(args: &Args, files: &RunFiles) -> Result<Checked> {
     }
 
     let mut secrets = [files.secrets(), args.cache.secrets()].concat();
-    secrets.extend(repository.directories()?.iter().map(|folder| secret("the history", folder)));
+    secrets.extend(repository.directories().iter().map(|folder| secret("the history", folder)));
     let patches = manifest.tasks.iter().map(|task| args.tasks.with_file_name(&task.patch_path));
     let patches: BTreeSet<_> = patches.map(|patch| patch.with_file_name("")).collect();
     secrets.extend(patches.iter().map(|folder| secret("the manifest's patches", folder)));

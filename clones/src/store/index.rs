@@ -1,0 +1,129 @@
+//! Completes a thin pack, and indexes it by hashing every object.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{self, BufWriter, Read, Write},
+    path::Path,
+    sync::atomic::AtomicBool,
+};
+
+use gix::{ObjectId, objs::FindExt, progress::Discard};
+use gix_pack::{
+    data::{self, Version, entry::Header, header, input},
+    index,
+};
+
+use crate::{
+    entry::{self, Encoder},
+    error::{At, Error, Result},
+    file::{self, Access, Mode},
+    objects::Objects,
+    wire::{HASH, PackSize},
+};
+
+/// Below this, starting threads costs more than indexing does.
+const SMALL_PACK: u64 = 2 << 20;
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Writes the entries that `frames` brings, and the delta bases that they borrow from `held`, as a
+/// pack and its index in `folder`.
+pub fn write(folder: &Path, frames: &mut dyn Read, size: PackSize, held: &Objects) -> Result<()> {
+    let unnamed = folder.join("unnamed");
+    let mut pack = Writer::create(&unnamed, size.entries.saturating_add(size.borrowed))?;
+    let (mut borrowed, mut buffer) = (BTreeSet::new(), Vec::new());
+    for _ in 0..size.entries {
+        let crc = entry::read_frame(frames, &mut buffer)
+            .map_err(|cause| Error::Damaged(cause.to_string()))?;
+        if let Header::RefDelta { base_id } = pack.append(&buffer, crc)? {
+            borrowed.insert(base_id);
+        }
+    }
+    if borrowed.len() != size.borrowed as usize {
+        return Err(Error::Damaged("it borrows other objects than it says".to_owned()));
+    }
+    let (reader, mut encoder) = (held.reader(), Encoder::new(1));
+    for id in borrowed {
+        let base = reader.find(&id, &mut buffer).map_err(|cause| Error::damaged(&cause))?;
+        let entry = encoder.whole(&base).at(&unnamed)?;
+        pack.append(&entry, entry::crc(&entry))?;
+    }
+    let (checksum, entries) = pack.finish()?;
+
+    let path = folder.join(format!("pack-{checksum}.pack"));
+    fs::rename(&unnamed, &path).at(&path)?;
+    write_index(&path, entries, (size.stored < SMALL_PACK).then_some(1))
+}
+
+fn write_index(pack: &Path, entries: Vec<input::Entry>, threads: Option<usize>) -> Result<()> {
+    let path = pack.with_extension("idx");
+    let failed = |cause| Error::gix(&path, &cause);
+    let pack = data::File::at(pack, HASH).map_err(failed)?;
+    let mut out = create(&path)?;
+    index::write_data_iter_to_stream(
+        index::Version::V2,
+        || Ok((slice_of, pack)),
+        &mut entries.into_iter().map(Ok),
+        threads,
+        &mut Discard,
+        &mut out,
+        &AtomicBool::new(false),
+        HASH,
+        None,
+        Version::V2,
+    )
+    .map_err(failed)?;
+    out.flush().at(&path)
+}
+
+fn slice_of(range: data::EntryRange, pack: &data::File) -> Option<&[u8]> {
+    pack.entry_slice(range)
+}
+
+fn create(path: &Path) -> Result<BufWriter<fs::File>> {
+    Ok(BufWriter::with_capacity(BUFFER_BYTES, file::create(path, Mode::Regular, Access::ReadOnly)?))
+}
+
+/// A pack's file, and what its index needs to know of each entry.
+struct Writer<'a> {
+    path: &'a Path,
+    out: gix::hash::io::Write<BufWriter<fs::File>>,
+    offset: u64,
+    entries: Vec<input::Entry>,
+}
+
+impl<'a> Writer<'a> {
+    fn create(path: &'a Path, count: u32) -> Result<Self> {
+        let mut out = gix::hash::io::Write::new(create(path)?, HASH);
+        out.write_all(&header::encode(Version::V2, count)).at(path)?;
+        Ok(Self { path, out, offset: header::SIZE as u64, entries: Vec::new() })
+    }
+
+    fn append(&mut self, bytes: &[u8], crc: u32) -> Result<Header> {
+        let entry = data::Entry::from_bytes(bytes, self.offset, HASH)
+            .map_err(|cause| Error::damaged(&cause))?;
+        self.entries.push(input::Entry {
+            header: entry.header,
+            header_size: entry.header_size().try_into().expect("a header is a few bytes"),
+            pack_offset: self.offset,
+            compressed: None,
+            compressed_size: (bytes.len() - entry.header_size()) as u64,
+            crc32: Some(crc),
+            decompressed_size: entry.decompressed_size,
+            trailer: None,
+        });
+        self.offset += bytes.len() as u64;
+        self.out.write_all(bytes).at(self.path).map(|()| entry.header)
+    }
+
+    fn finish(mut self) -> Result<(ObjectId, Vec<input::Entry>)> {
+        let checksum = self.out.hash.try_finalize().map_err(io::Error::other).at(self.path)?;
+        let file = &mut self.out.inner;
+        file.write_all(checksum.as_slice()).and_then(|()| file.flush()).at(self.path)?;
+        // gix takes the pack's checksum from the last entry.
+        if let Some(last) = self.entries.last_mut() {
+            last.trailer = Some(checksum);
+        }
+        Ok((checksum, self.entries))
+    }
+}
