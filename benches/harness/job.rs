@@ -27,7 +27,7 @@ pub struct Job {
     pub commands: Vec<Vec<String>>,
     /// An address, and a command to start once the last of the others listens there.
     pub worker: Option<(String, Vec<String>)>,
-    /// Files and folders that are removed before the clock starts.
+    /// Files and folders that are moved out of the way before the clock starts.
     pub fresh: Vec<String>,
     /// Whether exit 2, a refusal, is an answer too.
     pub may_refuse: bool,
@@ -56,7 +56,9 @@ impl Job {
     /// Runs the job in `folder`, and keeps its last command's stdout there as `stdout`.
     pub fn run(&self, folder: &Path) -> Result<Cost> {
         for path in self.fresh.iter().map(|path| folder.join(path)).filter(|path| path.exists()) {
-            remove(&path)?;
+            // Without a journal, ext4 makes files slowly for a while after it has deleted many.
+            let aside = tempfile::Builder::new().prefix("old-").tempdir_in(folder)?.keep();
+            fs::rename(path, aside.join("it"))?;
         }
         let mut copy = Command::new(env::current_exe()?);
         copy.env(VARIABLE, serde_json::to_string(self)?).env("RUST_BACKTRACE", "0");
