@@ -116,7 +116,7 @@ pub fn mentions(commit: CommitId, text: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -155,12 +155,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn no_long_piece_of_a_key_survives(
             parts in prop::collection::vec((0..KEY.len(), 0..=KEY.len(), "\\PC{0,3}"), 0..6),

@@ -120,7 +120,6 @@ impl fmt::Display for Place {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -164,8 +163,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn a_rule_reads_back_as_it_is_shown(text in r"[a-cA0-2.:%\[\]é_-]{1,8}(:[0-9]{1,5})?") {
             if let Ok(rule) = text.parse::<HostRule>() {

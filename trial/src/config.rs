@@ -169,7 +169,7 @@ fn with_nearest_key(message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -210,12 +210,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_damaged_file_parses_or_names_one_of_its_lines(at in 0..40_usize, junk in "[]\\[=\"a.`é\n]{1,4}") {
             let mut text: Vec<char> = SAMPLE.chars().collect();

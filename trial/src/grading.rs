@@ -218,8 +218,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
-
         #[test]
         fn only_a_star_is_special_in_new_tests(
             pattern in r"[a*?/\[]{1,3}\*?",

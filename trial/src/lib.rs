@@ -18,8 +18,6 @@ pub mod reply;
 pub mod report;
 pub mod rule;
 pub mod score;
-#[cfg(test)]
-mod seeded;
 mod usage;
 
 pub use failure::FailureKind;

@@ -299,8 +299,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
-
         #[test]
         fn a_damaged_manifest_is_refused_or_reads_back_the_same(
             at: prop::sample::Index,

@@ -293,8 +293,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
-
         #[test]
         fn bounds_parse_exactly_when_they_are_in_order(min in 0..9usize, max in 0..9usize) {
             let expected = (min >= 1 && max >= min).then_some(Bounds { min, max });

@@ -1,7 +1,7 @@
 //! The patch grammar.
 
 use cem::{Engine, Patch};
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 
 use crate::repository::Repository;
 
@@ -54,15 +54,10 @@ fn each_fault_has_its_code() {
     }
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
-    let rng_seed = RngSeed::Fixed(1);
-    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
-}
-
 #[test]
 fn whatever_git_writes_parses_and_applies() {
     let file = r"((a|b|c|d|-- a/f|@@ -1 \+1 @@|\\ x|)\r?\n){0,30}[ab]?";
-    proptest!(seeded(24), |(old in file, new in file)| {
+    proptest!(ProptestConfig::with_cases(24), |(old in file, new in file)| {
         prop_assume!(old != new);
         let repository = Repository::new(&[("f", &old)]);
         let patch = repository.patch(&[("f", &new)]);
@@ -76,7 +71,7 @@ fn whatever_git_writes_parses_and_applies() {
 #[test]
 fn a_damaged_patch_is_refused_or_judged() {
     let (repository, patch) = Repository::sample();
-    proptest!(seeded(512), |(at in 0..patch.len(), cut in 0..4_usize, text in "[-+@ ,0-9\n]{0,3}")| {
+    proptest!(ProptestConfig::with_cases(512), |(at in 0..patch.len(), cut in 0..4_usize, text in "[-+@ ,0-9\n]{0,3}")| {
         let damaged = [&patch[..at], &text, &patch[(at + cut).min(patch.len())..]].concat();
         let prepared = Engine::built_in().prepare(repository.path(), &repository.base, damaged.as_bytes());
         prop_assert_eq!(prepared.is_ok(), Patch::parse(damaged.as_bytes()).is_ok());

@@ -12,7 +12,7 @@ use std::{
 use bstr::{BString, ByteSlice};
 use clones::{Checkout, Error, File, Mode, PackSource, Store, Workspace};
 use history::{Repository, git::Git};
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
 use tempfile::TempDir;
 use trial::{CommitId, Digest};
 use walkdir::WalkDir;
@@ -22,8 +22,7 @@ pub const ELSEWHERE: CommitId = CommitId([7; 20]);
 pub const ROOMY: u64 = 1 << 30;
 
 pub fn cases(cases: u32) -> Config {
-    let rng_seed = RngSeed::Fixed(1);
-    Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 32, ..Config::default() }
+    Config { max_shrink_iters: 32, ..Config::with_cases(cases) }
 }
 
 pub fn git(dir: &Path, verb: &'static str, args: &[&str]) -> String {

@@ -2,10 +2,7 @@
 
 use std::{num::NonZeroUsize, process::Command};
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 use trial::{Kind, RuleName};
 
@@ -70,13 +67,7 @@ fn script_of(steps: &[Step]) -> Script {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 4,
-        max_shrink_iters: 0,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..ProptestConfig::with_cases(4) })]
 
     #[test]
     fn v0_agrees_with_git_and_the_recipe(steps in steps()) {

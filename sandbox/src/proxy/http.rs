@@ -138,7 +138,6 @@ fn onward<'a>(headers: impl Iterator<Item = &'a httparse::Header<'a>>) -> Vec<u8
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -157,8 +156,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn a_chunked_body_is_copied_without_what_follows(
             chunks in prop::collection::vec("[a0\r\n]{1,40}", 0..5),

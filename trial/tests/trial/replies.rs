@@ -1,6 +1,6 @@
 //! Replies as models write them.
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use serde_json::json;
 use trial::reply::{ReplyState, normalize_path, parse};
 
@@ -67,12 +67,6 @@ fn paths_are_compared_bare() {
 const NOISE: &str = r#"(```|`|json|\n|\r\n| |\{|\}|"|"citations"|:|\[|\]|é|x){0,30}"#;
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn the_last_block_is_read_whatever_precedes_it(
         before in NOISE,
