@@ -4,7 +4,9 @@ use std::path::Path;
 
 use sandbox::{Cancel, Sandbox};
 
-use crate::{Answer, Call, Error, Kind, cli, program::Program, script, scrub::Secrets};
+use crate::{
+    Answer, Call, Error, Failure, Kind, cli, patch, program::Program, script, secrets::Secrets,
+};
 
 #[derive(Clone, Debug)]
 pub struct Agent {
@@ -20,10 +22,6 @@ impl Agent {
             None => Program::file(command.ok_or(Error::NoScript)?)?,
         };
         Ok(Self { kind, program })
-    }
-
-    pub fn kind(&self) -> Kind {
-        self.kind
     }
 
     /// The file that was found, with symlinks resolved.
@@ -49,18 +47,11 @@ impl Agent {
         }
     }
 
-    /// A result without this agent's credentials, or those among the variables `agent_env`. The
-    /// base's own lines stay, or the patch would no longer apply.
-    pub fn redact(&self, agent_env: &[String], patch: &str) -> String {
+    /// Fails a result that adds one of this agent's credentials, or one among the variables
+    /// `agent_env`. It can't leave the machine as it is, and once blanked it is other code.
+    pub fn check_result(&self, agent_env: &[String], patch: &str) -> Result<(), Failure> {
         let own = self.kind.cli().map(cli::known_secrets).unwrap_or_default();
-        let secrets = Secrets::new(own, agent_env);
-        let lines = patch.split_inclusive('\n');
-        lines
-            .map(
-                |line| {
-                    if line.starts_with([' ', '-']) { line.into() } else { secrets.redact(line) }
-                },
-            )
-            .collect()
+        let file = patch::credential_in(patch, &Secrets::new(own, agent_env));
+        file.map_or(Ok(()), |file| Err(Failure::holds_credential(&format!("the result's {file}"))))
     }
 }

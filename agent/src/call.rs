@@ -8,13 +8,9 @@ use std::{
 };
 
 use sandbox::{Cancel, Command, End, HostRule, Network, Sandbox, Scratch, StartError};
-use trial::{CommitId, FailureKind, Tokens};
+use trial::{CommitId, FailureKind, Tokens, reply};
 
-use crate::{
-    lane_environment,
-    program::Program,
-    scrub::{LanePaths, Secrets},
-};
+use crate::{LanePaths, lane_environment, mentions, program::Program, secrets::Secrets};
 
 pub const MAX_REPLY_BYTES: usize = 1 << 20;
 
@@ -67,6 +63,15 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
+    }
+
+    /// For what would be scored, where blanking could change the figure.
+    pub(crate) fn holds_credential(place: &str) -> Self {
+        let message = format!(
+            "{place} holds a credential, or an --agent-env value that looks like one, so the lane \
+             can't be scored; if that value is a mere placeholder, use one of under 8 bytes"
+        );
+        Self::new(FailureKind::Agent, message)
     }
 }
 
@@ -128,16 +133,18 @@ impl Answer {
 
     /// How the agent exited, with its last words.
     pub(crate) fn exit_in_words(&self, code: i32) -> String {
-        match self.stderr_tail.trim_end().lines().next_back() {
-            Some(line) => format!("agent exited {code}: {line}"),
-            None => format!("agent exited {code} with no stderr"),
-        }
+        format!("agent exited {code}: {}", last_line(&self.stderr_tail))
     }
 
     /// Makes the answer fit to leave this machine.
     pub(crate) fn scrubbed(mut self, call: &Call<'_>, secrets: &Secrets) -> Self {
         const MAX_MESSAGE_BYTES: usize = 2048;
-        self.leak |= crate::mentions(call.withheld, self.reply.as_bytes());
+        self.leak |= mentions(call.withheld, self.reply.as_bytes());
+        if secrets.occur_in(self.reply.as_bytes())
+            && reply::parse(&self.reply) != reply::parse(&secrets.redact(&self.reply))
+        {
+            self.failure.get_or_insert_with(|| Failure::holds_credential("a citation"));
+        }
         let paths = LanePaths::new(call.cwd, call.scratch);
         let scrub = |text: &mut String| *text = paths.mask(secrets.redact(text).into_owned());
         scrub(&mut self.reply);
@@ -158,4 +165,9 @@ impl Answer {
         }
         self
     }
+}
+
+/// The last line of a failed program's output that holds any text.
+pub fn last_line(output: &str) -> &str {
+    output.trim_end().lines().next_back().unwrap_or("it gave no reason")
 }

@@ -3,7 +3,7 @@
 use sandbox::{Cancel, Sandbox, Tail};
 use trial::FailureKind;
 
-use crate::{Answer, Call, Failure, call::MAX_REPLY_BYTES, program::Program, scrub::Secrets};
+use crate::{Answer, Call, Failure, call::MAX_REPLY_BYTES, program::Program, secrets::Secrets};
 
 /// Linux's limit on one argument, which counts its NUL.
 const MAX_ARGUMENT_BYTES: usize = 128 << 10;

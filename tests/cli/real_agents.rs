@@ -71,13 +71,9 @@ impl Bench {
 
     /// Clears away the last run, so that the next is no resume.
     fn forget(&self) {
+        let report = self.desk.path("report.json").display().to_string();
         for path in files_in(&self.desk.path("")) {
-            if path
-                .strip_prefix(self.desk.path(""))
-                .unwrap()
-                .to_string_lossy()
-                .starts_with("report.json")
-            {
+            if path.display().to_string().starts_with(&report) {
                 fs::remove_file(path).unwrap();
             }
         }
@@ -106,7 +102,14 @@ impl Bench {
         self.lanes().iter().map(reply).collect()
     }
 
-    /// Every file that the run left, but for those beneath `spared`.
+    #[track_caller]
+    fn assert_replies_hold(&self, text: &str) {
+        for reply in self.replies() {
+            assert!(reply.contains(text), "no {text} in {reply}");
+        }
+    }
+
+    /// Searches every file that the run left, but for those beneath `spared`.
     #[track_caller]
     fn assert_nowhere(&self, secret: &str, spared: &Path) {
         for path in files_in(&self.desk.path("")).iter().filter(|path| !path.starts_with(spared)) {
@@ -176,11 +179,7 @@ fn a_tool_call_reaches_no_manifest_no_write_and_no_other_server() {
         );
         let mock = ["--shell", &decoys, "--shell", &tries, "--reply", "{result}"];
         bench.run(&mock, "").exits(0);
-        assert!(
-            bench.replies().iter().all(|reply| reply.contains("Ynnnnnnn")),
-            "{:?}",
-            bench.replies()
-        );
+        bench.assert_replies_hold("Ynnnnnnn");
         assert!(
             bench.lanes()[0]["refused_hosts"]
                 .as_array()
@@ -197,11 +196,7 @@ fn a_tool_call_reaches_no_manifest_no_write_and_no_other_server() {
 
         bench.forget();
         bench.run(&mock, "--allow-host 127.0.0.1:8701").exits(0);
-        assert!(
-            bench.replies().iter().all(|reply| reply.contains("YnnnY")),
-            "{:?}",
-            bench.replies()
-        );
+        bench.assert_replies_hold("YnnnY");
         assert!(bench.requests("decoy").iter().all(|entry| entry["to"] == "127.0.0.1:8701"));
     });
 }
@@ -247,12 +242,8 @@ fn instructions_and_skills_are_loaded_and_no_hook_or_setting_is() {
 
         let mock = ["--shell", "sleep 1; ls $HOME; env; echo looked", "--reply", "{result}"];
         bench.run(&mock, "--config trial.toml").exits(0);
-        assert!(
-            bench
-                .replies()
-                .iter()
-                .all(|reply| reply.contains("looked") && !reply.contains("RAN\\n"))
-        );
+        bench.assert_replies_hold("looked");
+        assert!(!bench.replies().concat().contains("RAN\\n"));
         for request in bench.requests("model").iter().map(Value::to_string) {
             let found =
                 ["NOTES-MARK", "SKILL-MARK", "FORBIDDEN"].map(|mark| request.contains(mark));
@@ -287,19 +278,23 @@ fn an_implementation_lane_can_write_and_no_file_keeps_a_key() {
         let select =
             "select --kind implement --config trial.toml --repo sample.git --seed s --limit 1";
         bench.desk.run(&format!("{select} --output tasks")).exits(0);
-        let echo = format!(r#"echo {KEY} "$EXTRA" | tee echoed.txt; env"#);
-        let ran = bench.run(
-            &["--shell", &echo, "--reply", "{result}"],
-            "--config trial.toml --agent-env EXTRA",
-        );
-        let ran = ran.exits(0);
+        let run = |shell: &str, code| {
+            bench.forget();
+            let mock = ["--shell", shell, "--reply", "{result}"];
+            let ran = bench.run(&mock, "--config trial.toml --agent-env EXTRA").exits(code);
+            for secret in [KEY, "71c0ffee"] {
+                assert!(!(ran.stdout.contains(secret) || ran.stderr.contains(secret)));
+                bench.assert_nowhere(secret, bench.logs.path());
+            }
+        };
+        run(&format!(r#"echo made >made.txt; echo {KEY} "$EXTRA"; env"#), 0);
         for (lane, reply) in bench.lanes().iter().zip(bench.replies()) {
             assert!(reply.contains("[redacted] [redacted]"), "{reply}");
-            assert!(lane["patch"].as_str().unwrap().ends_with("\n+[redacted] [redacted]\n"));
+            assert!(lane["patch"].as_str().unwrap().ends_with("\n+made\n"));
         }
-        for secret in [KEY, "71c0ffee"] {
-            assert!(!(ran.stdout.contains(secret) || ran.stderr.contains(secret)));
-            bench.assert_nowhere(secret, bench.logs.path());
+        run(&format!("echo {KEY} >made.txt"), 1);
+        for lane in bench.lanes() {
+            assert!(lane["error"].as_str().unwrap().contains("made.txt holds a credential"));
         }
     });
 }
@@ -346,9 +341,7 @@ fn a_bad_key_or_spent_quota_stops_the_run_ready_to_resume() {
 #[test]
 fn an_overflow_or_timeout_is_final_and_its_tokens_count() {
     with_each_cli(1, |bench| {
-        for (fault, flags, kind) in
-            [("overflow", "", "context_overflow"), ("stall", "--timeout 10s", "timeout")]
-        {
+        let fails = |fault, flags: &str, kind| {
             bench.forget();
             bench.run(&["--shell", "true", "--last", fault], flags).exits(1);
             for lane in bench.lanes() {
@@ -356,7 +349,12 @@ fn an_overflow_or_timeout_is_final_and_its_tokens_count() {
                 assert_eq!(lane["attempts"].as_array().unwrap().len(), 1);
                 assert!(lane["tokens"]["output_tokens"].as_u64().unwrap() >= 7);
             }
-        }
+        };
+        fails("overflow", "", "context_overflow");
+        // The limit must not fall before the first response, however loaded the machine is.
+        let slowest = bench.lanes().iter().map(|lane| lane["wall_ms"].as_u64().unwrap()).max();
+        let limit_s = 10 + 4 * slowest.unwrap() / 1000;
+        fails("stall", &format!("--timeout {limit_s}s"), "timeout");
     });
 }
 

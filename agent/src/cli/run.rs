@@ -14,7 +14,7 @@ use crate::{
     Answer, Call, Error, Failure,
     environment::{lane_environment, set, setting},
     program::Program,
-    scrub::Secrets,
+    secrets::Secrets,
 };
 
 /// Where a company's own certificate authority is named.

@@ -9,7 +9,7 @@ use flate2::{Compression, write::GzEncoder};
 use trial::{CommitId, FailureKind};
 
 use super::Listener;
-use crate::{Answer, Failure, mentions, scrub::Secrets};
+use crate::{Answer, Failure, mentions, secrets::Secrets};
 
 /// Before compression, with room for gzip to stay under 64 MiB whatever the text.
 const MAX_BYTES: usize = 63 << 20;

@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         output_holds_no_path_of_this_machine,
         failures_have_their_kinds,
         the_environment_holds_only_what_is_named,
+        a_citation_that_blanking_would_change_fails_the_lane,
         naming_the_withheld_commit_is_a_leak,
         a_file_that_cannot_run_is_refused
     ];
@@ -110,6 +111,18 @@ fn the_environment_holds_only_what_is_named() {
     let expected = "CARGO_PKG_DESCRIPTION=[redacted]\nCARGO_PKG_NAME=agent\nHOME=$HOME\n\
         LANG=C.UTF-8\nTMPDIR=$TMPDIR\n";
     assert_eq!(answer.reply, expected);
+}
+
+fn a_citation_that_blanking_would_change_fails_the_lane() {
+    let reply = |prose: &str, path: &str| {
+        let block = format!(r#"{{\"citations\":[{{\"path\":\"{path}\"}}]}}"#);
+        ask(&format!(r#"echo "{prose}"; echo '```json'; echo "{block}""#))
+    };
+    let secret = "$CARGO_PKG_DESCRIPTION";
+    assert_eq!(reply(secret, "src/a.go").failure, None);
+    let cited = reply("", secret);
+    assert!(cited.reply.contains(r#""path":"[redacted]""#), "{}", cited.reply);
+    assert!(cited.failure.unwrap().message.starts_with("a citation holds a credential"));
 }
 
 fn naming_the_withheld_commit_is_a_leak() {

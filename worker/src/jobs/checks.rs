@@ -6,12 +6,13 @@ use std::{
     time::Instant,
 };
 
+use agent::last_line;
 use clones::{Checkout, Workspace};
 use proto::{Check, CheckResults, Checks, Outcome, outcome::Product};
 use sandbox::{End, Scratch};
 use trial::{CommitId, Protected};
 
-use super::{Fault, Job, files, milliseconds, tool::last_line};
+use super::{Fault, Job, files, milliseconds};
 use crate::lock;
 
 /// How much of each command's output is kept.

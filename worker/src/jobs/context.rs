@@ -2,12 +2,13 @@
 
 use std::fs;
 
+use agent::last_line;
 use clones::Checkout;
 use proto::{Outcome, context::Source, outcome::Product};
 use sandbox::Network;
 use trial::FailureKind;
 
-use super::{Fault, Job, tool::last_line};
+use super::{Fault, Job};
 
 /// The most that a context command may print.
 const CONTEXT_BYTES: usize = 1 << 20;

@@ -50,7 +50,8 @@ impl Job<'_> {
             match failure.is_none().then(|| workspace.result(RESULT_BYTES)) {
                 Some(Ok(patch)) => {
                     wire.leak |= agent::mentions(self.withheld, patch.as_bytes());
-                    wire.patch = Some(agent.redact(&runner.setup.agent_env, &patch));
+                    failure = agent.check_result(&runner.setup.agent_env, &patch).err();
+                    wire.patch = failure.is_none().then_some(patch);
                 }
                 Some(Err(error)) => failure = Some(unreadable_result(&error)),
                 None => {}

@@ -65,8 +65,3 @@ impl Ran {
         }
     }
 }
-
-/// The last line that holds any text.
-pub(super) fn last_line(text: &str) -> &str {
-    text.trim_end().lines().next_back().unwrap_or("it printed nothing")
-}

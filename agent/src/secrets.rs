@@ -1,15 +1,13 @@
-//! Takes credentials and this machine's paths out of an agent's output, and spots a leaked id.
+//! Finds credentials in an agent's output, and blanks them.
 
 use std::{borrow::Cow, collections::HashSet, ops::Range, path::Path};
 
 use aho_corasick::AhoCorasick;
-use sandbox::Scratch;
-use trial::CommitId;
 
 use crate::environment::setting;
 
 /// A shorter value, such as the `test` given to a local gateway, is an ordinary word as well, and
-/// to blank it would change the paths that a reply cites.
+/// honest replies and results hold it.
 const MIN_SECRET_BYTES: usize = 8;
 /// This much of a key is blanked by itself, so that cutting or wrapping a key does not free it.
 const PIECE_BYTES: usize = 16;
@@ -35,6 +33,10 @@ impl Secrets {
         Self((!patterns.is_empty()).then(search))
     }
 
+    pub fn occur_in(&self, bytes: &[u8]) -> bool {
+        self.0.as_ref().is_some_and(|search| search.is_match(bytes))
+    }
+
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let Some(search) = &self.0 else { return text.into() };
         // Matches come in the order of their ends.
@@ -56,62 +58,24 @@ impl Secrets {
     }
 }
 
-/// Not every value is blanked: `production` or `/opt/go` may well stand in an honest patch.
+/// Not every value is one: `production`, `us-east-1` or `/opt/go` may well stand in an honest patch.
 fn could_be_secret(name: &str, value: &str) -> bool {
     const TELLING: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"];
+    const SETTINGS: [&str; 7] =
+        ["REGION", "LOCATION", "PROJECT", "PROJECT_ID", "PROFILE", "MODEL", "VERSION"];
     let name = name.to_ascii_uppercase();
     let is_path = |part: &str| part.starts_with('/') && Path::new(part).exists();
     let is_mixed = value.bytes().any(|byte| byte.is_ascii_digit())
         && value.bytes().any(|byte| byte.is_ascii_alphabetic());
+    let is_setting = SETTINGS.iter().any(|word| name.ends_with(word));
     !value.split(':').all(is_path)
         && (TELLING.iter().any(|word| name.contains(word))
-            || is_mixed
-            || value.len() >= PIECE_BYTES)
+            || (!is_setting && (is_mixed || value.len() >= PIECE_BYTES)))
 }
 
 fn json_escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
-}
-
-/// A lane's folders, each with the text that stands for it.
-pub struct LanePaths(Vec<(String, &'static str)>);
-
-impl LanePaths {
-    /// The clone comes first, since it may lie in the scratch.
-    pub fn new(clone: &Path, scratch: &Scratch) -> Self {
-        let mut masks = Vec::new();
-        let spellings = clone.canonicalize().into_iter().chain([clone.components().collect()]);
-        for clone in spellings.map(|path| path.display().to_string()) {
-            let inside = format!("{clone}/");
-            // JSON may escape a slash.
-            masks.extend([(inside.replace('/', "\\/"), ""), (inside, ""), (clone, ".")]);
-        }
-        let own =
-            [(scratch.home(), "$HOME"), (scratch.tmp(), "$TMPDIR"), (scratch.work(), "$WORK")];
-        masks.extend(own.map(|(path, mask)| (path.display().to_string(), mask)));
-        Self(masks)
-    }
-
-    pub fn mask(&self, mut text: String) -> String {
-        for (path, mask) in &self.0 {
-            if text.contains(path) {
-                text = text.replace(path, mask);
-            }
-        }
-        text
-    }
-}
-
-/// Whether `text` names `commit`, whole or by its first seven or more digits.
-pub fn mentions(commit: CommitId, text: &[u8]) -> bool {
-    let id = commit.to_string();
-    memchr::memmem::find_iter(text, &id[..7]).any(|at| {
-        let digits =
-            text[at..].iter().take(id.len() + 1).take_while(|byte| byte.is_ascii_hexdigit());
-        let starts_a_number = at == 0 || !text[at - 1].is_ascii_hexdigit();
-        starts_a_number && id.as_bytes().starts_with(&text[at..at + digits.count()])
-    })
 }
 
 #[cfg(test)]
@@ -141,17 +105,11 @@ mod tests {
     fn plain_settings_are_no_secrets() {
         assert!(!could_be_secret("NODE_ENV", "production"));
         assert!(!could_be_secret("KEY_FOLDERS", "/usr/bin:/usr/lib"));
+        assert!(!could_be_secret("AWS_REGION", "us-east-1"));
+        assert!(could_be_secret("KEY_VERSION", "us-east-1"));
         assert!(could_be_secret("db_password", "swordfish"));
         assert!(could_be_secret("EXTRA", "hunter2hunter"));
         assert!(could_be_secret("DATABASE", "postgres://me:pw@db/app"));
-    }
-
-    #[test]
-    fn only_the_commit_s_own_digits_are_a_mention() {
-        let id = "49a0484bdfc3aa11bb22cc33dd44ee55ff660077";
-        let named = |text: &str| mentions(id.parse().unwrap(), text.as_bytes());
-        assert!(named(id) && named("see 49a0484.") && named(r"log:\n49a0484bd fix"));
-        assert!(!named("49a048") && !named("049a0484") && !named("49a0484c"));
     }
 
     proptest! {
