@@ -121,9 +121,12 @@ impl Verifier {
             return;
         }
         self.citing_lanes += 1;
-        self.citations += cem.cited as usize;
-        self.citations_accepted += cem.accepted as usize;
-        self.accepted_share = share(self.citations_accepted, self.citations);
+        // A replay that broke off has refused nothing.
+        if cem.counts.0.is_some() || cem.verify_ok.0.is_some() {
+            self.citations += cem.cited as usize;
+            self.citations_accepted += cem.accepted as usize;
+            self.accepted_share = share(self.citations_accepted, self.citations);
+        }
         let failed = cem.verify_ok.0 == Some(false);
         self.hard_failures += usize::from(failed);
         self.incorrect_hard_failures += usize::from(failed && cem.replay_ok.0 == Some(true));

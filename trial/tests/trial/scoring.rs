@@ -139,6 +139,22 @@ fn a_verifier_that_gave_no_answer_is_no_hard_failure() {
 }
 
 #[test]
+fn a_replay_that_broke_off_is_left_out_of_the_accepted_share() {
+    let mut report = report(Kind::Review, TWO, (1, 2), |_, _, _| Does::Finds(1));
+    let replay = |accepted, verified| {
+        let replay =
+            json!({"accepted": accepted, "cited": 2, "verify_ok": verified, "replay_ok": true});
+        from_value(replay).unwrap()
+    };
+    report.lanes[2].cem = replay(2, json!(true));
+    report.lanes[3].cem = replay(0, json!("NOT_OBSERVED"));
+    has(
+        &written(&report)["summary"]["verifier"],
+        &json!({"accepted_share": 1, "citations": 2, "citing_lanes": 2, "unverified_lanes": 1}),
+    );
+}
+
+#[test]
 fn an_implementation_trial_compares_pass_rates() {
     let passes = |c, arm, r| Does::Finds(if arm == 1 || (c, r) == (0, 0) { GOLD } else { 0 });
     let mut report = report(Kind::Implement, &["old", "new"], (8, 2), passes);
