@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::{ArmName, Grading};
+use crate::{ArmName, Grading, paths::stays_in_tree, score::STEM_BASELINE};
 
 /// The largest `trial.toml`.
 pub const MAX_BYTES: u64 = 4 << 20;
@@ -110,12 +110,7 @@ impl ArmConfig {
         if let Some(path) = self.files.keys().find(holds) {
             return Some(format!("files: {path:?} is both a file and a folder"));
         }
-        let outside =
-            |part: &str| matches!(part, "" | "." | "..") || part.eq_ignore_ascii_case(".git");
-        let path = self
-            .files
-            .keys()
-            .find(|path| path.split('/').any(outside) || path.contains(['\\', '\0']))?;
+        let path = self.files.keys().find(|path| !stays_in_tree(path))?;
         Some(format!(
             "files: {path:?} is not a plain relative path in the clone, such as docs/a.md"
         ))
@@ -127,7 +122,7 @@ fn name_fault(name: &str) -> Option<String> {
         "a name has 1 to 64 characters"
     } else if name.contains(|c: char| c == ',' || c.is_control()) {
         "a name can't hold a comma or a control character"
-    } else if name == "stem_baseline" {
+    } else if name == STEM_BASELINE {
         "reports use that name for the baseline; choose another"
     } else {
         return None;

@@ -18,14 +18,16 @@ pub(crate) struct Language {
 /// Folders at which sources begin, the surest first.
 const SOURCE_ROOTS: &[&str] = &["src/", "Sources/", "app/", "lib/"];
 
+const GO: Language = Language {
+    extensions: &["go"],
+    tests: &["*_test.go"],
+    evidence: &[],
+    guesses: &["{dir}{stem}_test.go"],
+};
+
 /// The conventions of `--rule auto`.
 pub(crate) const AUTO: &[Language] = &[
-    Language {
-        extensions: &["go"],
-        tests: &["*_test.go"],
-        evidence: &[],
-        guesses: &["{dir}{stem}_test.go"],
-    },
+    GO,
     Language {
         extensions: &["py"],
         tests: &["test_*.py", "*_test.py", "tests.py"],
@@ -125,12 +127,7 @@ pub(crate) const AUTO: &[Language] = &[
 
 /// The conventions of `--rule v0`.
 pub(crate) const V0: &[Language] = &[
-    Language {
-        extensions: &["go"],
-        tests: &["*_test.go"],
-        evidence: &[],
-        guesses: &["{dir}{stem}_test.go"],
-    },
+    GO,
     Language {
         extensions: &["ts", "tsx"],
         tests: &["*.test.ts", "*.test.tsx"],

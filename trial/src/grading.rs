@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    paths::{GlobError, Pieces, fill, stays_inside},
+    paths::{GlobError, Pieces, fill, stays_in_tree},
     protect::{self, Protected},
 };
 
@@ -114,8 +114,7 @@ impl NewTests {
         if self.paths.is_empty() {
             return Err(GradingError::NoPatterns);
         }
-        let unsound = |path: &&String| !stays_inside(path) || path.split('/').any(|c| c == ".git");
-        if let Some(pattern) = self.paths.iter().find(unsound) {
+        if let Some(pattern) = self.paths.iter().find(|path| !stays_in_tree(path)) {
             return Err(GradingError::Pattern(pattern.clone()));
         }
         check_command("new_tests.command", &self.command)

@@ -38,6 +38,11 @@ pub(crate) fn stays_inside(path: &str) -> bool {
     !path.contains(['\\', '\0']) && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 
+/// Whether `path` stays inside a clone's working tree, and so out of its `.git`.
+pub(crate) fn stays_in_tree(path: &str) -> bool {
+    stays_inside(path) && !path.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
+}
+
 /// The pieces of a file's path.
 pub(crate) struct Pieces<'a> {
     /// The folder with its final `/`, or nothing at the top.

@@ -98,7 +98,7 @@ pub fn skeleton(kind: Kind) -> &'static str {
 }
 
 /// The unfilled text that introduces a context.
-pub fn prologue(context: Option<&Context>) -> String {
+pub(crate) fn prologue(context: Option<&Context>) -> String {
     match context {
         None => String::new(),
         Some(Context::Cem) => MAP.to_owned(),

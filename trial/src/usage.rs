@@ -82,11 +82,6 @@ impl Usage {
         }
     }
 
-    /// Counts one more attempt.
-    pub fn add(&mut self, attempt: &Attempt) {
-        *self += attempt.into();
-    }
-
     fn one(tokens: Observed<Tokens>, cost_usd: Observed<f64>, wall_ms: Observed<u64>) -> Self {
         let attempts = AttemptCounts {
             count: 1,

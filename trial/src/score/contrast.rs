@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use stats::{Key, Sample, mean};
 
-use super::{Conclusion, Paired, TARGET, Verdict, verdict::Grounds};
+use super::{
+    Conclusion, Paired, Verdict,
+    verdict::{Grounds, TARGET},
+};
 use crate::{Digest, Figure, Kind, Observed, PValue, report::Header};
 
 /// A figure for each side of a contrast, the reference first.
@@ -167,7 +170,7 @@ impl Contrast {
     }
 
     /// Whether over a tenth of the pairs that have an outcome were dropped.
-    pub fn dropped_too_many(&self) -> bool {
+    pub(crate) fn dropped_too_many(&self) -> bool {
         self.repeat_pairs_dropped * 10 > self.repeat_pairs_dropped + self.repeat_pairs_scored
     }
 }

@@ -20,4 +20,4 @@ pub use places::{MAX_LANES, STEM_BASELINE, ShapeError, Slot};
 pub use review::Review;
 pub(crate) use scorer::Scorer;
 pub use summary::{EvidenceSummary, Summary};
-pub use verdict::{CITABLE_GATE, Conclusion, Direction, Gate, INCORRECT_GATE, TARGET, Verdict};
+pub use verdict::{CITABLE_GATE, Conclusion, Direction, Gate, INCORRECT_GATE, Verdict};

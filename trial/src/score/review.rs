@@ -52,6 +52,11 @@ impl Change {
         self.gold.iter().any(|gold| normalize_path(gold) == normalize_path(path))
     }
 
+    /// The miss of the guess that naming convention alone makes.
+    pub fn stem_miss(&self) -> f64 {
+        self.find(&self.stem_baseline).miss
+    }
+
     pub(crate) fn find<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> Found<'_> {
         let (gold, paths) = (distinct(&self.gold), distinct(paths));
         let hits: Vec<&str> =

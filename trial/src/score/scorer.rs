@@ -47,13 +47,6 @@ impl RawLane {
     }
 }
 
-impl Change {
-    /// The miss of the guess that naming convention alone makes.
-    pub fn stem_miss(&self) -> f64 {
-        self.find(&self.stem_baseline).miss
-    }
-}
-
 impl<'h> Scorer<'h> {
     pub fn new(header: &'h Header) -> Result<Self, ShapeError> {
         Ok(Self {
@@ -95,7 +88,7 @@ impl<'h> Scorer<'h> {
         unrecorded: &[UnrecordedAttempt],
     ) -> Result<(Summary, Grid), ShapeError> {
         for spent in unrecorded {
-            self.arms[self.places.arm(&spent.arm)?].usage.add(&spent.attempt);
+            self.arms[self.places.arm(&spent.arm)?].usage += (&spent.attempt).into();
         }
         let header = self.header;
         let mut contrasts = self.against_reference();

@@ -8,7 +8,7 @@ use super::Interval;
 use crate::{Figure, Kind, Observed};
 
 /// The reduction in missed evidence that a review trial looks for.
-pub const TARGET: f64 = 0.2;
+pub(super) const TARGET: f64 = 0.2;
 /// The least share of material hunks that must be citable.
 pub const CITABLE_GATE: f64 = 0.7;
 /// The share of citing lanes that incorrect hard failures must stay under.
