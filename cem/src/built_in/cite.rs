@@ -8,12 +8,11 @@ use serde::{
 
 use super::{
     Change,
-    map::{Basis, Evidence, MAX_BASES, MAX_EVIDENCE, Map, Reason, Relation, Span},
+    map::{Evidence, Map, Relation, Span},
 };
 use crate::{
     Citation,
     base::Base,
-    engine::Disposition,
     error::{Code, Error, Result},
     text::{checked_path, is_digits, plain_number},
 };
@@ -60,7 +59,7 @@ impl<'a> Citer<'a> {
                 "the patch changes or repeats the cited lines",
             )?;
         }
-        self.add(hunk, Evidence::new(&file.oid, &path, span, text), relation)
+        self.map.support(hunk, Evidence::new(&file.oid, &path, span, text), relation)
     }
 
     fn spend(&mut self, bytes: usize) -> Result<()> {
@@ -77,25 +76,6 @@ impl<'a> Citer<'a> {
             let index = hunks.iter().position(|entry| entry.id == selector);
             index.ok_or_else(|| Code::UnknownHunkId.because("no hunk has that id"))
         }
-    }
-
-    fn add(&mut self, hunk: usize, evidence: Evidence, relation: Relation) -> Result<()> {
-        let entry = &mut self.map.hunks[hunk];
-        let basis = Basis { evidence_id: evidence.id.clone(), relation };
-        if entry.basis.contains(&basis) {
-            return Ok(());
-        }
-        let is_new = self.map.evidence.iter().all(|item| item.id != evidence.id);
-        let has_room = entry.basis.len() < MAX_BASES
-            && self.map.evidence.len() + usize::from(is_new) <= MAX_EVIDENCE;
-        Code::InvalidArguments.unless(has_room, "the hunk or the map is full")?;
-        if is_new {
-            self.map.evidence.push(evidence);
-        }
-        entry.basis.push(basis);
-        entry.disposition = Disposition::Supported;
-        entry.reason = Reason::EvidenceBacked;
-        Ok(())
     }
 }
 

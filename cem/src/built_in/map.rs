@@ -15,8 +15,8 @@ use crate::{
 };
 
 pub const SPEC: &str = "cem/0.1";
-pub const MAX_EVIDENCE: usize = 4096;
-pub const MAX_BASES: usize = 32;
+const MAX_EVIDENCE: usize = 4096;
+const MAX_BASES: usize = 32;
 const MAX_BYTES: usize = 4 << 20;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +134,26 @@ impl Map {
         serde_json::from_slice(bytes).map_err(|error| field_fault(&error))
     }
 
+    /// Cites `evidence` for the hunk at this index. To do so again changes nothing.
+    pub fn support(&mut self, hunk: usize, evidence: Evidence, relation: Relation) -> Result<()> {
+        let entry = &mut self.hunks[hunk];
+        let basis = Basis { evidence_id: evidence.id.clone(), relation };
+        if entry.basis.contains(&basis) {
+            return Ok(());
+        }
+        let is_new = self.evidence.iter().all(|item| item.id != evidence.id);
+        let has_room = entry.basis.len() < MAX_BASES
+            && self.evidence.len() + usize::from(is_new) <= MAX_EVIDENCE;
+        Code::InvalidArguments.unless(has_room, "the hunk or the map is full")?;
+        if is_new {
+            self.evidence.push(evidence);
+        }
+        entry.basis.push(basis);
+        entry.disposition = Disposition::Supported;
+        entry.reason = Reason::EvidenceBacked;
+        Ok(())
+    }
+
     pub fn to_file(&self) -> String {
         serde_json::to_string_pretty(self).expect("a map holds strings and numbers") + "\n"
     }
@@ -224,4 +244,34 @@ fn is_oid(text: &str) -> bool {
 
 fn is_digest(text: &str) -> bool {
     text.len() == 64 && is_lowercase_hex(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use gix::{hash, objs};
+
+    use super::*;
+
+    /// A reply cites lines, so no caller can name this case's span of bytes.
+    #[test]
+    fn citing_the_published_span_gives_the_published_map() {
+        let case = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/vectors/cem-0.1");
+        let read = |name| fs::read(format!("{case}/{name}"));
+        let Ok(published) = read("supported-sha1/map.json") else {
+            return println!("skipped: the published maps are absent");
+        };
+        let published = Map::parse(&published).unwrap();
+        let patch = Patch::parse(&read("supported-sha1/change.patch").unwrap()).unwrap();
+        let base: serde_json::Value = serde_json::from_slice(&read("base.json").unwrap()).unwrap();
+        let (rule, span) = ("docs/rule.txt", Span { start: 6, end: 31 });
+        let blob = base["files"][rule].as_str().unwrap().as_bytes();
+        let oid = objs::compute_hash(hash::Kind::Sha1, objs::Kind::Blob, blob).unwrap();
+        let evidence = Evidence::new(&oid.to_string(), rule, span, &blob[span.start..span.end]);
+
+        let mut map = Map::begin(&published.base_revision, &patch);
+        map.support(0, evidence, Relation::Specification).unwrap();
+        assert_eq!(map, published);
+    }
 }

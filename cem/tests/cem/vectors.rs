@@ -32,13 +32,14 @@ fn published_maps_get_their_published_verdicts() {
 
         let begun =
             Engine::built_in().prepare(repository.path(), &repository.base, &patch).unwrap();
-        let ids = |map: &[u8]| {
+        let places = |map: &[u8]| {
             let map: Value = serde_json::from_slice(map).unwrap();
-            let hunks = map["hunks"].as_array().unwrap().iter();
-            let mut ids: Vec<_> = hunks.map(|hunk| hunk["id"].to_string()).collect();
-            ids.sort();
-            ids
+            let place =
+                |hunk: &Value| ["id", "path", "oldRange", "newRange"].map(|key| hunk[key].clone());
+            let mut places: Vec<_> = map["hunks"].as_array().unwrap().iter().map(place).collect();
+            places.sort_by_key(|[id, ..]| id.to_string());
+            places
         };
-        assert_eq!(ids(begun.material().map.as_bytes()), ids(&map), "{}", case.display());
+        assert_eq!(places(begun.material().map.as_bytes()), places(&map), "{}", case.display());
     }
 }
