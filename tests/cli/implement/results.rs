@@ -4,7 +4,7 @@ use std::{fs, io::ErrorKind, net::TcpListener, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
 
-use super::project::{Project, SHELL_TESTS, text};
+use super::project::{Project, RUN, SHELL_TESTS, text};
 
 #[test]
 fn a_result_keeps_binary_files_modes_links_and_deletions_committed_or_not() {
@@ -76,16 +76,36 @@ fn a_check_reaches_no_host_and_no_variable_of_the_agents_and_its_output_is_cappe
 }
 
 #[test]
-fn a_result_still_applies_where_the_base_holds_a_value_that_is_blanked() {
+fn a_result_is_scored_as_it_was_written_or_not_at_all() {
     let mut project = Project::shell(0);
-    project.commit("Name a region", &[("lib.sh", "region=north-east-1\n")]);
-    project.add_task(1, "f1");
+    project
+        .commit("Name a cluster", &[("lib.sh", "cluster=north-east-1\n"), ("north-east-1", "a\n")]);
+    project.add_task(1, r#"is "$region" us-east-1"#);
+    let library = project.desk.read("project/lib.sh") + "region=us-east-1\n";
+    project.desk.write("project/lib.sh", library);
+    project.git(&["commit", "-qa", "--amend", "--no-edit"]);
     project.select(SHELL_TESTS).exits(0);
-    project.variables.extend([("REGION", "north-east-1".into()), ("TOKEN", "sample-token".into())]);
-    let arms = [("plain", "fix"), ("spills", "fix; echo $TOKEN >notes.txt")];
-    let report = project.run(&arms, "--agent-env REGION --agent-env TOKEN");
-    report.assert_scores(true, ["plain", "spills"]);
-    assert!(text(&report.lane("spills")["patch"]).contains("\n+[redacted]\n"));
+    let values = [("CLUSTER", "north-east-1"), ("REGION", "us-east-1"), ("TOKEN", "sample-token")];
+    project.variables.extend(values.map(|(name, value)| (name, value.into())));
+    project.arms(&[
+        ("honest", r"echo region=$REGION >>lib.sh; echo b >$CLUSTER; printf '\0' >plain.bin"),
+        ("text", "echo $TOKEN >notes.txt"),
+        ("binary", r"{ head -c 70001 /dev/zero; printf %s $TOKEN; } >'é b.bin'"),
+        ("name", "touch $TOKEN.txt"),
+    ]);
+    let passed_on = "--agent-env CLUSTER --agent-env REGION --agent-env TOKEN";
+    project.call(&format!("{RUN} --output report.json {passed_on}")).exits(1);
+    let report = project.report();
+    report.assert_scores(true, ["honest"]);
+    for (arm, path) in
+        [("text", "notes.txt"), ("binary", r#""\303\251 b.bin""#), ("name", "[redacted].txt")]
+    {
+        let lane = report.lane(arm);
+        let cause = format!("the result's {path} holds a credential");
+        assert!(text(&lane["error"]).starts_with(&cause), "{lane:#}");
+        assert!(lane["patch"].is_null() && lane["score"].is_null(), "{lane:#}");
+    }
+    assert!(!project.desk.read("report.json").contains("sample-token"));
 }
 
 #[test]
