@@ -13,7 +13,7 @@ use crate::{
 const LAST_LINES: usize = 12;
 
 /// Paragraphs, each a list of blocks that stand together.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Document(pub(crate) Vec<Vec<Block>>);
 
 #[derive(Clone, Debug)]

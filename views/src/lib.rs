@@ -11,12 +11,13 @@ mod words;
 
 pub use document::Document;
 pub use export::{Format, Rows, export};
-pub use model::{OpenError, Run, UnknownChange, open_report};
+pub use model::{OpenError, Run, UnknownChange, open_report, transcripts_of};
 pub use terminal::Terminal;
 use trial::{
     ArmName,
     report::{Header, Summary},
 };
+pub use words::inert;
 
 pub use self::console::{Console, ProgressSource, html_file};
 

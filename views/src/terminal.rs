@@ -15,8 +15,8 @@ const GAP: &str = "  ";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terminal {
     /// Without one, as in a pipe, lines are left whole for `grep`.
-    pub width: Option<usize>,
-    pub colour: bool,
+    pub(crate) width: Option<usize>,
+    pub(crate) colour: bool,
 }
 
 impl Terminal {

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
-    path::PathBuf,
 };
 
 use flate2::read::GzDecoder;
@@ -12,7 +11,7 @@ use serde_json::Value;
 use trial::Digest;
 
 use super::page::{Page, TEXT_ROOM};
-use crate::model::{Cell, Run};
+use crate::model::{Cell, Run, transcripts_of};
 
 /// The most that a transcript holds.
 const LIMIT: u64 = 64 << 20;
@@ -23,9 +22,7 @@ const ROOM_IN_FILE: usize = 140_000;
 
 impl Run {
     pub(super) fn transcript(&self, digest: Digest) -> io::Result<impl BufRead + use<>> {
-        let mut folder = self.path.clone().into_os_string();
-        folder.push(".transcripts");
-        let file = File::open(PathBuf::from(folder).join(format!("{digest}.gz")))?;
+        let file = File::open(transcripts_of(&self.path).join(format!("{digest}.gz")))?;
         Ok(BufReader::new(GzDecoder::new(file).take(LIMIT)))
     }
 }
@@ -57,6 +54,7 @@ pub(super) fn entries(page: &Page, digest: Digest) -> Markup {
                 "The transcript can't be read from " (page.run.name()) ".transcripts: " (error)
             },
         }
+        @if let Some(whole) = &whole { a.more href=(whole) { "Every event, as it was recorded" } }
     }
 }
 
@@ -64,8 +62,7 @@ pub(super) fn entries(page: &Page, digest: Digest) -> Markup {
 fn read_line(line: &str) -> Vec<(String, String)> {
     let event: Value = serde_json::from_str(line).unwrap_or_default();
     let said = match event["type"].as_str().unwrap_or("output") {
-        // Each comes again, whole, as `item.completed`.
-        "item.started" | "item.updated" => Vec::new(),
+        _ if is_bookkeeping(&event) => Vec::new(),
         "item.completed" => codex_item(&event["item"]),
         role @ ("assistant" | "user") => match &event["message"]["content"] {
             Value::Array(parts) => parts.iter().map(|part| claude_part(role, part)).collect(),
@@ -74,6 +71,18 @@ fn read_line(line: &str) -> Vec<(String, String)> {
         other => vec![(other.into(), line.into())],
     };
     said.into_iter().filter(|(_, text)| !text.trim().is_empty()).collect()
+}
+
+/// Whether an event only repeats another, or marks a step. Those would bury the conversation.
+fn is_bookkeeping(event: &Value) -> bool {
+    match event["type"].as_str().unwrap_or_default() {
+        "item.started" | "item.updated" | "thread.started" | "turn.started" | "turn.completed" => {
+            true
+        }
+        "system" => matches!(event["subtype"].as_str(), Some("init" | "status" | "ui_invalidate")),
+        "result" => event["is_error"] == false,
+        _ => false,
+    }
 }
 
 fn codex_item(item: &Value) -> Vec<(String, String)> {

@@ -11,6 +11,6 @@ mod verdict;
 pub use evidence::Side;
 pub use lane::{Excerpt, LaneView};
 pub use overview::{Comparison, Mark, Overview};
-pub use run::{ChangeRow, OpenError, Run, UnknownChange, open_report};
+pub use run::{ChangeRow, OpenError, Run, UnknownChange, open_report, transcripts_of};
 pub use table::{Cell, Table, Tone};
 pub use verdict::Verdict;

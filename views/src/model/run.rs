@@ -53,6 +53,11 @@ pub fn open_report(path: &Path) -> Result<Report, OpenError> {
     Report::parse(&bytes).map_err(|cause| OpenError::Content { path: path.into(), cause })
 }
 
+/// The folder that holds the transcripts of the report at this path.
+pub fn transcripts_of(report: &Path) -> PathBuf {
+    report.with_added_extension("transcripts")
+}
+
 impl Run {
     /// Reads a report and scores it afresh, so that no stale or edited figure is shown.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
