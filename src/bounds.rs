@@ -1,7 +1,7 @@
 //! The flags that bound a job, which `run` and `select --kind implement` share.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     path::{self, PathBuf},
     time::Duration,
 };
@@ -10,6 +10,8 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use history::Repository;
 use trial::{Task, report::Sandboxing};
+
+use crate::project_names;
 
 #[derive(clap::Args)]
 pub struct BoundsArgs {
@@ -63,23 +65,8 @@ impl BoundsArgs {
         name: &str,
         tasks: impl Iterator<Item = &'t Task>,
     ) -> Vec<String> {
-        let mut names: BTreeSet<_> = self.project_name.iter().cloned().collect();
-        names.insert(name.to_owned());
-        // Each member of a workspace is published under a name of its own.
-        let mut folders = BTreeMap::new();
-        for task in tasks {
-            for path in &task.source_files {
-                names.extend(python_module(path));
-                let ends = path.match_indices('/').map(|(at, _)| at + 1);
-                folders.extend(ends.chain([0]).map(|end| (&path[..end], task.commit)));
-            }
-        }
-        for (folder, newest) in folders {
-            names.extend(declared_names(|name| {
-                let file = repository.file(newest, &format!("{folder}{name}")).ok()??;
-                String::from_utf8(file.bytes).ok()
-            }));
-        }
+        let mut names = project_names::of(repository, tasks);
+        names.extend(self.project_name.iter().cloned().chain([name.to_owned()]));
         names.into_iter().collect()
     }
 }
@@ -90,59 +77,4 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration =
         humantime::parse_duration(text).ok().filter(|duration| sensible.contains(duration));
     duration.ok_or("write a length of time with its unit, such as 90s or 5m")
-}
-
-/// The top-level package or module that a source file belongs to.
-fn python_module(path: &str) -> Option<String> {
-    let module = path.strip_suffix(".py")?;
-    let module = module.strip_prefix("src/").or(module.strip_prefix("lib/")).unwrap_or(module);
-    module.split('/').next().map(str::to_owned)
-}
-
-/// What the package files in one folder call the project.
-fn declared_names(read: impl Fn(&str) -> Option<String>) -> impl Iterator<Item = String> {
-    let in_toml = |file, keys: &[&str]| {
-        let table = toml::Value::Table(read(file)?.parse().ok()?);
-        Some(keys.iter().try_fold(&table, |value, key| value.get(key))?.as_str()?.to_owned())
-    };
-    let in_node = || {
-        let package: serde_json::Value = serde_json::from_str(&read("package.json")?).ok()?;
-        Some(package["name"].as_str()?.to_owned())
-    };
-    let in_go = || {
-        let file = read("go.mod")?;
-        let module = file.lines().find_map(|line| line.strip_prefix("module "))?.trim();
-        let is_version =
-            |part: &&str| part.strip_prefix('v').is_some_and(|n| n.parse::<u32>().is_ok());
-        module.rsplit('/').find(|part| !is_version(part)).map(str::to_owned)
-    };
-    let names = [
-        in_toml("pyproject.toml", &["project", "name"]),
-        in_toml("pyproject.toml", &["tool", "poetry", "name"]),
-        in_toml("Cargo.toml", &["package", "name"]),
-        in_node(),
-        in_go(),
-    ];
-    names.into_iter().flatten()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_project_is_known_by_its_package_files_and_folders() {
-        let read = |path: &str| {
-            let text = match path {
-                "pyproject.toml" => "[project]\nname = \"shop\"",
-                "package.json" => r#"{"name": "@acme/till"}"#,
-                "go.mod" => "module example.invalid/acme/cart/v2\r\n",
-                _ => return None,
-            };
-            Some(text.to_owned())
-        };
-        assert_eq!(declared_names(read).collect::<Vec<_>>(), ["shop", "@acme/till", "cart"]);
-        assert_eq!(python_module("src/shop/core.py").as_deref(), Some("shop"));
-        assert_eq!(python_module("till.py").as_deref(), Some("till"));
-    }
 }

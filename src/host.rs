@@ -17,7 +17,7 @@ use worker::Cache;
 use crate::exit::{Failure, Refuse};
 
 /// Runs a verb's asynchronous part.
-pub fn block_on<T>(verb: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub fn block_on<T, E: From<io::Error>>(verb: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     // The network's share of the work is small. Each busy slot has a blocking thread of its own.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(

@@ -29,6 +29,8 @@ pub fn start(format: Format, chatty: bool) {
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter.from_env_lossy())
         .with_writer(|| AboveBars)
+        // It would panic, trying to say on stderr that stderr can't be written.
+        .log_internal_errors(false)
         .with_target(false);
     match format {
         Format::Text => logger.with_ansi(console::colors_enabled_stderr()).init(),
@@ -36,7 +38,7 @@ pub fn start(format: Format, chatty: bool) {
     }
 }
 
-pub fn is_json() -> bool {
+fn is_json() -> bool {
     FORMAT.get() == Some(&Format::Json)
 }
 
@@ -47,12 +49,7 @@ pub fn is_watched() -> bool {
 
 /// Tells the user something that may quote an agent or a repository.
 pub fn notice(text: &str) {
-    styled_notice(&inert(text));
-}
-
-/// The text without anything that a terminal would obey.
-pub fn inert(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}")
+    styled_notice(&views::inert(text));
 }
 
 /// The same, for text whose escape codes are ours.
@@ -62,6 +59,15 @@ pub fn styled_notice(text: &str) {
     } else {
         // There is nowhere to report that stderr is closed.
         _ = AboveBars.write_all(format!("{}\n", text.trim_end()).as_bytes());
+    }
+}
+
+/// A notice that is a warning in a log for machines.
+pub fn warning(text: &str) {
+    if is_json() {
+        tracing::warn!("{text}");
+    } else {
+        notice(text);
     }
 }
 

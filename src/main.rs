@@ -1,5 +1,8 @@
 //! The `cem-trial` program. Only this crate prints.
 
+// These macros would pass over `--log-format`, and panic at a closed pipe.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod bounds;
 mod conduct;
 mod config_file;
@@ -9,6 +12,7 @@ mod logging;
 mod metrics;
 mod output;
 mod progress;
+mod project_names;
 mod remote;
 mod verbs;
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, Permissions},
     io::{self, BufWriter, ErrorKind, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -46,6 +46,11 @@ pub fn to_file<T>(
     draft.as_file().sync_all().with_context(context)?;
     draft.persist(&target).map_err(|failed| failed.error).with_context(context)?;
     Ok(result)
+}
+
+/// Writes a file that must not exist yet.
+pub fn to_new_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())
 }
 
 fn buffered<T>(

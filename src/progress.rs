@@ -61,7 +61,9 @@ pub fn line(progress: &Progress, unit: &str) -> String {
     } else if progress.state != RunState::Running {
         add(format_args!("{}", progress.state.as_str()));
     }
-    if let Some(left) = progress.time_left_s.0.filter(|_| progress.state != RunState::Stopping) {
+    // The estimate goes by lanes, so it knows nothing of the checks that outlast them.
+    let is_estimable = lanes_done < lanes_total && progress.state != RunState::Stopping;
+    if let Some(left) = progress.time_left_s.0.filter(|_| is_estimable) {
         add(format_args!("about {} left", seconds(left)));
     }
     line
@@ -70,4 +72,24 @@ pub fn line(progress: &Progress, unit: &str) -> String {
 fn seconds(seconds: u64) -> humantime::FormattedDuration {
     let rounded = if seconds > 600 { seconds.next_multiple_of(60) } else { seconds };
     humantime::format_duration(Duration::from_secs(rounded))
+}
+
+#[cfg(test)]
+mod tests {
+    use trial::Observed;
+
+    use super::*;
+
+    #[test]
+    fn the_time_left_is_given_only_while_lanes_are() {
+        let says = |lanes_done, seconds| {
+            let time_left_s = Observed(Some(seconds));
+            line(
+                &Progress { lanes_total: 4, lanes_done, time_left_s, ..Progress::default() },
+                "lanes",
+            )
+        };
+        assert!(says(3, 601).ends_with(", about 11m left"));
+        assert!(!says(4, 0).contains("left"));
+    }
 }

@@ -1,9 +1,7 @@
 //! `cem-trial certs`.
 
 use std::{
-    fs::{self, OpenOptions},
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
+    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -63,14 +61,9 @@ fn write(folder: &Path, keys: &Keys) -> anyhow::Result<()> {
         (KEY_FILE, &keys.key, 0o600),
     ];
     let written = fs::create_dir_all(folder).and_then(|()| {
-        files.into_iter().try_for_each(|(name, pem, mode)| {
-            let mut file = OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(folder.join(name))?;
-            file.write_all(pem.as_bytes())
-        })
+        files
+            .iter()
+            .try_for_each(|(name, pem, mode)| output::to_new_file(&folder.join(name), pem, *mode))
     });
     written.with_context(|| format!("cannot write {}", folder.display()))
 }

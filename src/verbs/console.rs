@@ -5,13 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
-use tokio::{net::TcpListener, runtime};
 use views::{Console, Run};
 
 use crate::{
     exit::{Exit, Failure, Refuse},
-    output,
+    host, logging, output,
 };
 
 /// Browse reports in a web browser, or write one as a single HTML file.
@@ -44,22 +42,25 @@ fn write(report: &Path, file: &Path) -> Result<Exit, Failure> {
         return Err(Failure::refusal("--html names the report itself; give another file"));
     }
     output::to_file(file, |out| out.write_all(views::html_file(&run).as_bytes()))?;
-    eprintln!("Wrote {}. It holds the gold, and the agents' replies.", file.display());
+    logging::notice(&format!(
+        "Wrote {}. It holds the gold, and the agents' replies.",
+        file.display()
+    ));
     Ok(Exit::Done)
 }
 
 fn serve(reports: &[PathBuf], address: &str) -> Result<Exit, Failure> {
     let runs = reports.iter().map(|path| Run::open(path)).collect::<Result<_, _>>().or_refuse()?;
-    runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let listener = (TcpListener::bind(address).await)
-            .with_context(|| format!("can't serve on --listen {address}; give a free HOST:PORT"))
-            .or_refuse()?;
+    host::block_on(async {
+        let listener = host::bind("--listen", address).await?;
         if !listener.local_addr()?.ip().is_loopback() {
-            eprintln!("This is plain HTTP: whoever can watch the network can read the gold.");
+            logging::warning(
+                "This is plain HTTP: whoever can watch the network can read the gold.",
+            );
         }
         let console = Console::of_runs(listener, runs)?;
         output::print(&format!("{}\n", console.url()))?;
-        eprintln!("Open that address in a browser. Ctrl-C stops the console.");
+        logging::notice("Open that address in a browser. Ctrl-C stops the console.");
         console.serve().await?;
         Ok(Exit::Done)
     })

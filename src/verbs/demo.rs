@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     fs,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -132,11 +131,6 @@ fn write_files(folder: &Path, files: &[(&str, &str)]) -> std::io::Result<()> {
     fs::create_dir_all(folder)?;
     files.iter().try_for_each(|(name, text)| {
         let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
-        let mut file = fs::OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(folder.join(name))?;
-        std::io::Write::write_all(&mut file, text.as_bytes())
+        output::to_new_file(&folder.join(name), text, mode)
     })
 }

@@ -1,8 +1,7 @@
-//! `doctor`: checks what a run needs of this machine, and says how to mend what is wrong.
+//! `cem-trial doctor`: checks what a run needs of this machine, and says how to mend what is wrong.
 
 use std::{
-    env,
-    io::{self, Write as _},
+    env, io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -15,11 +14,11 @@ use sandbox::{Cancel, Command, Config, End, Limits, Sandbox};
 
 use crate::{
     exit::{Exit, Failure},
-    logging, remote,
+    host, output, remote,
 };
 
 const LEAST_GIT: [u32; 2] = [2, 39];
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Check git, confinement, the agents and a coordinator, and say how to mend what is wrong
 ///
@@ -92,7 +91,7 @@ impl Findings {
 }
 
 fn line(state: &str, subject: &str, words: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{state:<6}  {subject:<12}  {}", logging::inert(words))
+    output::print(&format!("{state:<6}  {subject:<12}  {}\n", views::inert(words)))
 }
 
 fn git() -> Checked<()> {
@@ -148,7 +147,7 @@ fn reach(address: &str, keys: &Path) -> Checked<proto::Setup> {
         let run = dialer.connect().await?.describe(request).await;
         run.map_err(|status| anyhow!(proto::reason(&status)))
     };
-    let run = tokio::runtime::Runtime::new()?.block_on(ask).map_err(|error| {
+    let run = host::block_on(ask).map_err(|error| {
         anyhow!(
             "{address}: {error}; check that `cem-trial run --listen` is going there, that the port \
              is open, and that both ends have keys from the same `cem-trial certs`"
@@ -158,6 +157,6 @@ fn reach(address: &str, keys: &Path) -> Checked<proto::Setup> {
 }
 
 fn fitness(setup: &proto::Setup, keys: &Path) -> Checked<()> {
-    worker::check(setup, vec![("the keys".to_owned(), keys.to_owned())])?;
+    worker::check(setup, vec![host::secret("the keys", keys)])?;
     Ok(((), "this machine has the agents, variables and paths that it needs".to_owned()))
 }

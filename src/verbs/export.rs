@@ -7,7 +7,7 @@ use views::{Rows, Run};
 
 use crate::{
     exit::{Exit, Failure, Refuse},
-    output,
+    logging, output,
 };
 
 /// Print a report as tidy rows, for pandas, R or a spreadsheet.
@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<Exit, Failure> {
         Table::Changes => Rows::Changes,
         Table::Pairs => Rows::Pairs,
     };
-    run.warnings().for_each(|warning| eprintln!("{warning}"));
+    run.warnings().for_each(|text| logging::warning(&text));
     output::to_stdout(|out| views::export(&run, rows, format, out))?;
     Ok(Exit::Done)
 }

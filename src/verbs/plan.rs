@@ -8,7 +8,7 @@ use views::{Document, Run, Terminal};
 
 use crate::{
     exit::{Exit, Failure, Refuse},
-    output,
+    logging, output,
 };
 
 /// From a pilot, work out the changes and repeats that can find an effect, and their cost.
@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<Exit, Failure> {
         .with_context(|| format!("can't plan from {}", args.report.display()))
         .or_refuse()?;
     if args.json {
-        run.warnings().for_each(|warning| eprintln!("{warning}"));
+        run.warnings().for_each(|text| logging::warning(&text));
         output::print(&(serde_json::to_string(&plan)? + "\n"))?;
     } else {
         output::print(&Terminal::stdout().render(&Document::of_plan(&run, &plan)))?;

@@ -1,7 +1,6 @@
 //! `cem-trial select`.
 
 use std::{
-    io::{self, Write},
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -16,7 +15,10 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use trial::{Kind, Partition, Rule, RuleName, rule::Bounds};
 
 use super::validate::{self, ValidateArgs};
-use crate::exit::{Exit, Failure, Refuse};
+use crate::{
+    exit::{Exit, Failure, Refuse},
+    logging, output,
+};
 
 /// Choose changes from a repository's history, and freeze them in a manifest
 #[derive(clap::Args)]
@@ -102,9 +104,9 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     })?;
     let (count, limit) = (selection.manifest.tasks.len(), selection.limit);
     if count < limit {
-        eprintln!("cem-trial: warning: found only {count} of the {limit} changes asked for");
+        logging::warning(&format!("warning: found only {count} of the {limit} changes asked for"));
     }
-    writeln!(io::stdout(), "{}\nselected {count} into {}", selection.tally, path.display())?;
+    output::print(&format!("{}\nselected {count} into {}\n", selection.tally, path.display()))?;
     Ok(Exit::Done)
 }
 

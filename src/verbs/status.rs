@@ -6,7 +6,7 @@ use trial::{FailureKind, Progress};
 
 use crate::{
     exit::{Exit, Failure, Refuse},
-    host, logging, output, progress,
+    host, output, progress,
     remote::{self, RemoteArgs},
 };
 
@@ -23,11 +23,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Failure> {
     let RemoteArgs { coordinator, tls } = &args.remote;
     let dialer = remote::dialer(coordinator, tls).or_refuse()?;
-    let progress = host::block_on(async { Ok(remote::progress(&dialer, coordinator).await?) })?;
+    let progress = host::block_on(remote::progress(&dialer, coordinator))?;
     let text = if args.json {
         serde_json::to_string(&progress)?
     } else {
-        logging::inert(&text(&progress)?)
+        views::inert(&text(&progress)?).into_owned()
     };
     output::print(&format!("{}\n", text.trim_end()))?;
     Ok(Exit::Done)

@@ -61,7 +61,7 @@ impl RunFiles {
     }
 
     pub fn transcripts(&self) -> PathBuf {
-        transcripts_of(&self.report)
+        views::transcripts_of(&self.report)
     }
 
     /// Packs that were cut for workers. They go when the run ends, or when it is resumed.
@@ -78,8 +78,4 @@ impl RunFiles {
             secret("the packs", &self.packs()),
         ]
     }
-}
-
-pub fn transcripts_of(report: &Path) -> PathBuf {
-    report.with_added_extension("transcripts")
 }

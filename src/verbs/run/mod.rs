@@ -39,10 +39,16 @@ pub fn run(args: &Args, summarize: bool) -> Result<Exit, Failure> {
         rehearse(&checked.plan, &Machine { slots: args.workers, cache: &args.cache, secrets })?;
     }
     host::block_on(async {
+        let mut signals = Signals::listen()?;
         let ended = coordinate(args, &files, checked).await;
         _ = fs::remove_dir_all(files.packs());
         if args.dry_run {
-            let printed = ended.and_then(|ended| print_prompts(&ended));
+            // A dry run always concludes as stopped, so only the signal tells of an interruption.
+            let printed = tokio::select! {
+                biased;
+                _ = signals.next() => Ok(Exit::Interrupted),
+                printed = async { print_prompts(&ended?) } => printed,
+            };
             files.remove_unnamed();
             printed
         } else {
@@ -59,7 +65,7 @@ async fn coordinate(
     let Checked { plan, secrets, versions } = checked;
     let earlier = args.reuse.as_deref().filter(|_| !args.dry_run);
     let earlier = earlier
-        .map(|path| views::open_report(path).map(|report| (report, files::transcripts_of(path))));
+        .map(|path| views::open_report(path).map(|report| (report, views::transcripts_of(path))));
     let earlier = earlier.transpose().context("--reuse").or_refuse()?;
     let doors = if args.dry_run { Doors::default() } else { Doors::open(&args.fleet).await? };
     let cache = versions.is_some().then(|| args.cache.open()).transpose()?;
@@ -192,7 +198,11 @@ fn print_prompts(Ended { work, journal, .. }: &Ended<Trial>) -> Result<Exit, Fai
     }
     // A pipe gets the exact bytes, which a terminal must not obey.
     let text = parts.join("\n");
-    output::print(&if io::stdout().is_terminal() { logging::inert(&text) } else { text })?;
+    output::print(&if io::stdout().is_terminal() {
+        views::inert(&text)
+    } else {
+        text.as_str().into()
+    })?;
     Ok(Exit::Done)
 }
 

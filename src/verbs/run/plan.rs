@@ -12,10 +12,7 @@ use trial::{
 };
 use worker::Secrets;
 
-use super::{
-    Args,
-    files::{RunFiles, transcripts_of},
-};
+use super::{Args, files::RunFiles};
 use crate::{
     config_file::{ConfigFile, read},
     host::secret,
@@ -67,7 +64,7 @@ pub fn check(args: &Args, files: &RunFiles) -> Result<Checked> {
         ("trial.toml", args.config.clone()),
         ("the keys", args.fleet.tls.clone()),
         ("the earlier report", args.reuse.clone()),
-        ("the earlier transcripts", args.reuse.as_deref().map(transcripts_of)),
+        ("the earlier transcripts", args.reuse.as_deref().map(views::transcripts_of)),
     ];
     secrets.extend(named.into_iter().filter_map(|(name, path)| Some(secret(name, &path?))));
 
