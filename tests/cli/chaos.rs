@@ -103,7 +103,8 @@ fn kills_freezes_and_a_cut_link_change_no_figure() {
     desk.script("agent.sh", &format!("if [ -e {} ]; then sleep 0.4; fi\n{fake}", slow.display()));
     let run = format!("{RUN} --agent-command agent.sh --allow-read pace --repeats 100");
     let fleet = format!(
-        "{run} --output r.json --resume --lease 3s --workers 0 --listen {COORDINATOR} --tls keys/coordinator"
+        "{run} --output r.json --resume --lease 3s --retries 100 --workers 0 \
+         --listen {COORDINATOR} --tls keys/coordinator"
     );
     let coordinate = || desk.start_command(network.command(0, "true", &fleet));
 
@@ -127,7 +128,9 @@ fn kills_freezes_and_a_cut_link_change_no_figure() {
     network.ip(0, "link set link3 up");
     network.wait_for(80);
     std::fs::remove_file(slow).unwrap();
-    network.wait_for(300);
+    wait_until("quick lanes are under way, or over", || {
+        network.status()["lanes_done"].as_u64() >= Some(300) || !coordinator.is_running()
+    });
     drop(coordinator);
     coordinate().wait().exits(0);
 

@@ -3,13 +3,11 @@
 use std::{
     io::{BufRead, BufReader, Write},
     process::{Child, ChildStdout, Stdio},
-    thread,
-    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 
-use crate::support::Desk;
+use crate::{fixture::wait_until, support::Desk};
 
 /// A browser with one tab, which ends with this value.
 pub struct Chromium {
@@ -86,13 +84,8 @@ impl Chromium {
     /// Waits for a loaded page on which `condition` holds.
     #[track_caller]
     pub fn until(&mut self, condition: &str) {
-        let deadline = Instant::now() + Duration::from_mins(1);
-        while self.evaluate(&format!("document.readyState == 'complete' && !!({condition})"))
-            != true
-        {
-            assert!(Instant::now() < deadline, "never true: {condition}");
-            thread::sleep(Duration::from_millis(20));
-        }
+        let script = format!("document.readyState == 'complete' && !!({condition})");
+        wait_until(condition, || self.evaluate(&script) == true);
     }
 
     pub fn open(&mut self, url: &str) {
@@ -116,11 +109,11 @@ impl Chromium {
             "(e => e.matches({selector}) && e.textContent.includes({text}) \
              && getComputedStyle(e).outlineStyle != 'none')(document.activeElement)"
         );
-        let reached = (0..200).any(|_| {
+        // No count of presses would do: a page that is not yet painted drops them.
+        wait_until(&format!("Tab reaches {selector} {text}"), || {
             self.press("Tab", 9, "");
             self.evaluate(&there) == true
         });
-        assert!(reached, "Tab never reaches {selector} {text}");
     }
 
     pub fn enter(&mut self) {

@@ -69,11 +69,10 @@ fn finds_nothing(as_nobody: bool, launch: impl Fn(&Desk, &str) -> Command) {
     };
     assert!(!git(&["rev-list", "--merges", "HEAD"]).is_empty());
 
-    let binary = if as_nobody { desk.path("cem-trial") } else { BINARY.into() };
+    // The build folder may be closed to that user.
+    let binary = if as_nobody { desk.install(BINARY.as_ref(), "cem-trial") } else { BINARY.into() };
     let mut command = launch(&desk, binary.to_str().unwrap());
     if as_nobody {
-        // The build folder may be closed to that user.
-        fs::hard_link(BINARY, &binary).or_else(|_| fs::copy(BINARY, &binary).map(drop)).unwrap();
         for folder in [".", "home", "tmp"] {
             fs::set_permissions(desk.path(folder), fs::Permissions::from_mode(0o777)).unwrap();
         }

@@ -1,16 +1,18 @@
 //! `console`, over plain HTTP.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
     process::{Child, Stdio},
 };
 
 use trial::Kind;
 
 use crate::{
+    fixture::{RUN, http_get},
     reports::{self, ARMS, Does, report},
-    support::Desk,
+    support::{Desk, Ran, project},
 };
 
 /// A running `console`, which ends with this value.
@@ -32,17 +34,9 @@ impl Served {
         self.url.trim_start_matches("http://").trim_end_matches('/').split_once('/').unwrap()
     }
 
-    fn request(&self, host: &str, path: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(self.parts().0).unwrap();
-        write!(stream, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        (response[9..12].parse().unwrap(), response)
-    }
-
     fn get(&self, page: &str) -> (u16, String) {
         let (host, token) = self.parts();
-        self.request(host, &format!("/{token}/{page}"))
+        http_get(host, host, &format!("/{token}/{page}"))
     }
 }
 
@@ -69,7 +63,7 @@ fn it_answers_only_to_its_own_address_and_token() {
         (host, format!("/{}/", other.parts().1), 403),
         ("localhost.example.invalid", format!("/{token}/"), 403),
     ] {
-        let (answered, response) = served.request(host, &path);
+        let (answered, response) = http_get(served.parts().0, host, &path);
         assert_eq!((answered, response.contains("Mend part")), (status, status == 200), "{path}");
     }
     for missing in
@@ -111,6 +105,36 @@ fn a_transcript_reads_as_a_conversation_or_says_where_it_should_be() {
     assert!(
         served.get(&format!("runs/1/transcripts/{digest}")).1.contains("moved.json.transcripts")
     );
+}
+
+/// Each CLI here replays the events that the real one printed, less fields that nothing reads.
+#[test]
+fn the_transcript_that_a_run_stores_shows_what_was_said_and_done() {
+    for (agent, key, speakers) in [
+        ("codex", "OPENAI_API_KEY", ["command", "exit 0", "assistant"]),
+        ("claude", "ANTHROPIC_API_KEY", ["Bash", "result", "assistant"]),
+    ] {
+        let desk = Desk::with_sample(1);
+        let events =
+            fs::read_to_string(project(&format!("testdata/events/{agent}.jsonl"))).unwrap();
+        let replay = format!("[ \"$1\" = --version ] && exec echo 1.0.0\ncat <<'END'\n{events}END");
+        desk.script("bin/cli", &replay);
+        let run = format!("{RUN} --agent {agent} --agent-command bin/cli --output r.json");
+        Ran::of(desk.command(&run).env(key, "made-up-key")).exits(0);
+
+        let served = Served::start(&desk, "r.json");
+        let digest = desk.lanes("r.json")[0]["transcript"].as_str().unwrap().to_owned();
+        let address = format!("runs/0/transcripts/{digest}");
+        assert!(served.get("runs/0/changes/0").1.contains(&address));
+        let (_, page) = served.get(&address);
+        let entries: Vec<_> =
+            page.split("<dt>").skip(1).filter_map(|e| e.split_once('<')).collect();
+        assert_eq!(entries.iter().map(|(speaker, _)| *speaker).collect::<Vec<_>>(), speakers);
+        for ((_, said), text) in entries.iter().zip(["head -1", "# pocket", "a shell library"]) {
+            assert!(said.contains(text), "{said}");
+        }
+        assert!(served.get(&format!("{address}/text")).1.ends_with(&events));
+    }
 }
 
 #[test]

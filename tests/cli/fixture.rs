@@ -2,6 +2,9 @@
 
 use std::{
     fs::{self, File},
+    io::{self, Write},
+    net::TcpStream,
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicU32, Ordering},
     thread,
@@ -20,15 +23,41 @@ pub const RUN: &str = "run --tasks tasks/tasks.json --history sample.git";
 pub const NULL_REPLY: &str =
     r#"echo '```json'; echo '{"citations":[],"unknown":["1"]}'; echo '```'"#;
 
+/// A `--timeout` that a test can wait out, and that a quick job meets even on a stalling machine.
+pub const BRIEF_SECONDS: u32 = 15;
+
 impl Desk {
-    /// A desk with `sample.git`, `changes` of its changes in `tasks/`, and `fake-agent.sh`.
-    pub fn with_sample(changes: u32) -> Self {
+    /// A desk with `sample.git`.
+    pub fn with_history() -> Self {
         let desk = Self::new();
         history::sample::create(&desk.path("sample.git")).unwrap();
+        desk
+    }
+
+    /// A desk with `sample.git`, `changes` of its changes in `tasks/`, and `fake-agent.sh`.
+    pub fn with_sample(changes: u32) -> Self {
+        let desk = Self::with_history();
         desk.run(&format!("select --repo sample.git --output tasks --seed s --limit {changes}"))
             .exits(0);
         fs::copy(project("testdata/fake-agent.sh"), desk.path("fake-agent.sh")).unwrap();
         desk
+    }
+
+    /// An unconfined run whose agent logs each call to `calls`, runs `script`, and cites nothing.
+    pub fn counted_run(&self, script: &str) -> String {
+        let calls = self.path("calls");
+        self.script("agent.sh", &format!("echo >> {}\n{script}\n{NULL_REPLY}", calls.display()));
+        format!("{RUN} --agent-command agent.sh --no-sandbox")
+    }
+
+    /// Shell that waits for the file `gate`.
+    pub fn gate(&self) -> String {
+        format!("until [ -e {} ]; do sleep 0.05; done", self.path("gate").display())
+    }
+
+    /// A counted run into `r.json`, whose lanes wait for the file `gate`.
+    pub fn gated_run(&self) -> String {
+        format!("{} --output r.json", self.counted_run(&self.gate()))
     }
 
     pub fn start(&self, line: &str) -> Background {
@@ -100,12 +129,14 @@ impl Desk {
 /// A program that is killed when the test is done with it.
 pub struct Background {
     child: Child,
-    log: std::path::PathBuf,
+    log: PathBuf,
 }
 
 impl Background {
-    pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
+    /// The whole lines that it has written so far.
+    fn stderr(&self) -> String {
+        let text = String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned();
+        text.split_inclusive('\n').filter(|line| line.ends_with('\n')).collect()
     }
 
     #[track_caller]
@@ -142,6 +173,14 @@ impl Drop for Background {
         _ = self.child.kill();
         _ = self.child.wait();
     }
+}
+
+/// The status and the whole response of a request to `address`, which calls it `host`.
+pub fn http_get(address: &str, host: &str, path: &str) -> (u16, String) {
+    let mut stream = TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    let response = io::read_to_string(stream).unwrap();
+    (response[9..12].parse().unwrap(), response)
 }
 
 #[track_caller]

@@ -1,44 +1,23 @@
 //! A coordinator and remote workers, as separate processes on loopback.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-    os::unix::fs::PermissionsExt,
-};
+use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    fixture::{NULL_REPLY, RUN, wait_until},
+    fixture::{RUN, http_get, wait_until},
     support::Desk,
 };
 
-/// A run whose agent logs each call to `calls`, and then waits for the file `gate`.
-fn gated_run(desk: &Desk) -> String {
-    let (calls, gate) = (desk.path("calls"), desk.path("gate"));
-    let wait = format!("until [ -e {} ]; do sleep 0.05; done", gate.display());
-    desk.script("agent.sh", &format!("echo >> {}\n{wait}\n{NULL_REPLY}", calls.display()));
-    format!("{RUN} --agent-command agent.sh --no-sandbox --output r.json")
-}
-
-/// An address on which a coordinator can be started more than once. Each test has a loopback
-/// address of its own, so that no other takes the port in between.
+/// An address that is used again after its coordinator has ended. Each test has a loopback address
+/// of its own, so that no other takes the port in between.
 fn spare_address(last_byte: u8) -> String {
     TcpListener::bind(format!("127.0.77.{last_byte}:0")).unwrap().local_addr().unwrap().to_string()
 }
 
 fn workers_of(desk: &Desk, report: &str) -> Vec<Value> {
     desk.lanes(report).iter().map(|lane| lane["worker"].clone()).collect()
-}
-
-fn get(address: &str, path: &str) -> String {
-    let mut stream = TcpStream::connect(address).unwrap();
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).unwrap();
-    response
 }
 
 #[test]
@@ -54,7 +33,7 @@ fn certs_writes_two_secrets_and_never_replaces_them() {
         );
     }
     desk.run("certs --output keys").exits(2).says("exists");
-    desk.run(&format!("{} --listen 127.0.0.1:0 --tls keys/worker", gated_run(&desk)))
+    desk.run(&format!("{} --listen 127.0.0.1:0 --tls keys/worker", desk.gated_run()))
         .exits(2)
         .says("coordinator/ folder");
     desk.run("worker --coordinator 127.0.0.1:1 --tls keys/coordinator")
@@ -97,7 +76,7 @@ fn a_worker_may_come_first_and_stays_for_the_next_run() {
 #[test]
 fn one_signal_finishes_a_workers_lanes_and_two_hand_them_back() {
     let desk = Desk::with_sample(4);
-    let (coordinator, address) = desk.coordinate(&format!("{} --lease 1h", gated_run(&desk)));
+    let (coordinator, address) = desk.coordinate(&format!("{} --lease 1h", desk.gated_run()));
     let hasty = desk.worker(&address, "--name hasty --slots 2");
     let patient = desk.worker(&address, "--name patient --slots 2");
     wait_until("four lanes run", || desk.lines("calls") == 4);
@@ -124,7 +103,7 @@ fn one_signal_finishes_a_workers_lanes_and_two_hand_them_back() {
 #[test]
 fn a_coordinators_restart_repeats_no_agent_call() {
     let desk = Desk::with_sample(4);
-    let (run, address) = (format!("{} --resume", gated_run(&desk)), spare_address(2));
+    let (run, address) = (format!("{} --resume --lease 1h", desk.gated_run()), spare_address(2));
     let (coordinator, _) = desk.coordinate_at(&run, &address);
     let _stays = desk.worker(&address, "--slots 2 --cache stays");
     let restarts = desk.worker(&address, "--slots 2 --cache restarts");
@@ -142,7 +121,8 @@ fn a_coordinators_restart_repeats_no_agent_call() {
     wait_until("the outcomes are on disk", || {
         let files = fs::read_dir(desk.path("restarts/outcomes")).unwrap().flatten();
         let texts = files.map(|file| fs::read(file.path()).unwrap_or_default());
-        texts.filter(|text| String::from_utf8_lossy(text).contains("citations")).count() == 2
+        texts.filter(|text| String::from_utf8_lossy(text).contains(r#""unknown":["1"]"#)).count()
+            == 2
     });
     drop(restarts);
     let _restarted = desk.worker(&address, "--slots 2 --cache restarts");
@@ -154,20 +134,9 @@ fn a_coordinators_restart_repeats_no_agent_call() {
 #[test]
 fn a_worker_whose_lanes_all_fail_is_set_aside_and_errors_none() {
     let desk = Desk::with_sample(10);
-    let failures = desk.path("failures");
-    let wait =
-        format!("until [ \"$(cat {} | wc -l)\" -ge 4 ]; do sleep 0.05; done", failures.display());
-    desk.script(
-        "agent.sh",
-        &format!(
-            "[ \"$TOOLS\" = here ] || {{ echo >> {}; exit 127; }}\n{wait}\n{NULL_REPLY}",
-            failures.display()
-        ),
-    );
-    let run = format!(
-        "{RUN} --agent-command agent.sh --no-sandbox --agent-env TOOLS --repeats 5 --output r.json"
-    );
-    let (coordinator, address) = desk.coordinate(&run);
+    let run = desk.counted_run(&format!("[ \"$TOOLS\" = here ] || exit 127\n{}", desk.gate()));
+    let (coordinator, address) =
+        desk.coordinate(&format!("{run} --agent-env TOOLS --repeats 5 --output r.json"));
     let worker = |name: &str, tools: &str| {
         let mut command = desk.command(&format!(
             "worker --coordinator {address} --tls keys/worker --slots 2 --name {name}"
@@ -177,19 +146,23 @@ fn a_worker_whose_lanes_all_fail_is_set_aside_and_errors_none() {
     };
     desk.worker(&address, "").wait().exits(2).says("--agent-env TOOLS");
     let _good = worker("good", "here");
-    wait_until("it runs lanes", || desk.status(&address)["jobs_running"] == 2);
+    wait_until("it runs lanes", || desk.lines("calls") == 2);
     let _bad = worker("bad", "absent");
+    wait_until("it is in doubt", || {
+        desk.status(&address)["workers"][1]["failed"].as_u64() >= Some(4)
+    });
+    desk.write("gate", "");
     coordinator.wait().exits(0).says("set a worker aside");
     assert_eq!(workers_of(&desk, "r.json"), ["good"; 100]);
-    assert!(desk.lines("failures") < 15);
+    assert!(desk.lines("calls") < 115, "it gets no jobs but its probes");
 }
 
 #[test]
 fn status_metrics_and_logs_show_a_run_in_progress() {
     let desk = Desk::with_sample(5);
     let watched = "--metrics 127.0.0.1:0 --log-format json";
-    let (coordinator, address) =
-        desk.coordinate(&format!("{} {watched} --console 127.0.0.1:0", gated_run(&desk)));
+    let run = format!("{} {watched} --console 127.0.0.1:0", desk.gated_run());
+    let (coordinator, address) = desk.coordinate_at(&run, &spare_address(3));
     let worker = desk.worker(&address, &format!("--name w1 --slots 2 --exit-when-done {watched}"));
     wait_until("two lanes run", || {
         desk.lines("calls") == 2 && desk.status(&address)["queue_depth"] == 8
@@ -214,17 +187,14 @@ fn status_metrics_and_logs_show_a_run_in_progress() {
         (in_json(worker.word_after("\"address\":\"")), "cem_trial_worker_jobs_running 2\n"),
     ];
     for (address, metric) in roles {
-        assert!(
-            get(&address, "/healthz").contains("200 OK")
-                && get(&address, "/readyz").contains("200 OK")
-        );
-        assert!(get(&address, "/metrics").contains(metric), "{}", get(&address, "/metrics"));
+        let [health, readiness, metrics] =
+            ["/healthz", "/readyz", "/metrics"].map(|path| http_get(&address, &address, path));
+        assert_eq!((health.0, readiness.0), (200, 200));
+        assert!(metrics.1.contains(metric), "{}", metrics.1);
     }
     let page = coordinator.word_after("live page: http://");
     let (host, path) = page.split('"').next().unwrap().split_once('/').unwrap();
-    let mut stream = TcpStream::connect(host).unwrap();
-    write!(stream, "GET /{path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
-    let page = std::io::read_to_string(stream).unwrap();
+    let (_, page) = http_get(host, host, &format!("/{path}"));
     assert!(["w1", "Unconfined", "Pilot"].iter().all(|text| page.contains(text)));
 
     desk.write("gate", "");

@@ -10,6 +10,8 @@ mod doctor;
 mod fixture;
 mod fleet;
 mod implement;
+mod odd_history;
+mod progress;
 mod protocol;
 mod real_agents;
 mod reference;

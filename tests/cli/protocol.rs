@@ -23,7 +23,7 @@ use tonic_health::pb::{
 use crate::{fixture::RUN, support::Desk};
 
 fn fake_run() -> String {
-    format!("{RUN} --agent-command fake-agent.sh --output r.json --lease 2s")
+    format!("{RUN} --agent-command fake-agent.sh --output r.json")
 }
 
 fn worker_keys(desk: &Desk) -> Keys {
@@ -59,7 +59,7 @@ async fn only_a_certificate_of_the_fleets_authority_gets_in() {
         let pack = proto::PackRequest { base: base.clone(), held: Vec::new() };
         let run =
             client.describe(proto::DescribeRequest { protocol: proto::PROTOCOL_VERSION }).await;
-        let hello = hello(run.as_ref().map_or("", |run| &run.get_ref().id));
+        let hello = hello(run.as_ref().map_or("", |run| &run.get_ref().id), false);
         let health = HealthClient::new(channel).check(HealthCheckRequest::default()).await;
         let answered = [
             run.is_ok(),
@@ -116,12 +116,13 @@ fn certificates_of_the_users_own_authority_work_under_their_host_name() {
     coordinator.wait().exits(0);
 }
 
-fn hello(run: &str) -> FromWorker {
+fn hello(run: &str, draining: bool) -> FromWorker {
     let hello = proto::Hello {
         run: run.into(),
         session: "s".into(),
         name: "odd".into(),
         slots: 1,
+        draining,
         ..Default::default()
     };
     FromWorker { message: Some(Sent::Hello(hello)) }
@@ -153,7 +154,7 @@ async fn next<T>(
 async fn outcomes_that_were_never_granted_or_are_too_large_are_refused_and_harm_nothing() {
     let desk = Desk::with_sample(2);
     desk.run(&fake_run().replace("r.json", "calm.json")).exits(0);
-    let (coordinator, address) = desk.coordinate(&fake_run().replace("2s", "10s"));
+    let (coordinator, address) = desk.coordinate(&format!("{} --lease 1h", fake_run()));
     let mut client =
         Dialer::remote(&address, &worker_keys(&desk)).unwrap().connect().await.unwrap();
     let refusal = client.describe(proto::DescribeRequest { protocol: 999 }).await.unwrap_err();
@@ -175,7 +176,7 @@ async fn outcomes_that_were_never_granted_or_are_too_large_are_refused_and_harm_
         .unwrap()
         .into_inner();
     let (outbox, messages) = mpsc::channel(4);
-    outbox.send(hello(&run.id)).await.unwrap();
+    outbox.send(hello(&run.id, false)).await.unwrap();
     let mut orders = client.work(ReceiverStream::new(messages)).await.unwrap().into_inner();
     let granted =
         next(&mut orders, |order| if let Order::Assignment(a) = order { a.grant } else { None })
@@ -209,6 +210,9 @@ async fn outcomes_that_were_never_granted_or_are_too_large_are_refused_and_harm_
         }
     };
     assert_eq!(ending.code(), Code::OutOfRange);
+
+    // It comes back only to leave, holding nothing, and so gives up its job.
+    client.work(tokio_stream::iter([hello(&run.id, true)])).await.unwrap();
 
     let _worker = desk.worker(&address, "");
     coordinator.wait().exits(0);

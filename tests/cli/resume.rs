@@ -6,18 +6,13 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    fixture::{NULL_REPLY, RUN, wait_until},
+    fixture::wait_until,
     support::{BINARY, Desk, Ran},
 };
 
-/// A run whose agent logs each call to `calls`, and puts its process id in its reply.
-fn counted_run(desk: &Desk, then: &str) -> String {
-    let calls = desk.path("calls");
-    desk.script(
-        "agent.sh",
-        &format!("echo >> {}\necho call $$\n{then}\n{NULL_REPLY}", calls.display()),
-    );
-    format!("{RUN} --agent-command agent.sh --no-sandbox")
+/// A counted run whose agent puts its process id in its reply.
+fn stamped_run(desk: &Desk, then: &str) -> String {
+    desk.counted_run(&format!("echo call $$\n{then}"))
 }
 
 /// The replies of the lanes in a dead run's journal, read from a copy so that its recovery is left
@@ -43,7 +38,7 @@ fn kills_at_any_moment_lose_and_repeat_no_finished_lane() {
     let desk = Desk::with_sample(10);
     let run = format!(
         "{} --repeats 15 --workers {SLOTS} --output r.json --resume --retries 20",
-        counted_run(&desk, "sleep 0.02")
+        stamped_run(&desk, "sleep 0.02")
     );
     let mut kept = BTreeSet::new();
     let mut kills = 0;
@@ -76,13 +71,9 @@ fn kills_at_any_moment_lose_and_repeat_no_finished_lane() {
 #[test]
 fn ctrl_c_writes_a_partial_report_and_sigterm_first_finishes_the_running_lanes() {
     let desk = Desk::with_sample(5);
-    let (calls, gate) = (desk.path("calls"), desk.path("gate"));
-    let hold = format!(
-        "while [ \"$(wc -l < {})\" -gt 4 ] && [ ! -e {} ]; do sleep 0.05; done",
-        calls.display(),
-        gate.display()
-    );
-    let run = format!("{} --workers 1 --output r.json --resume", counted_run(&desk, &hold));
+    let calls = desk.path("calls");
+    let hold = format!("[ \"$(wc -l < {})\" -le 4 ] || {}", calls.display(), desk.gate());
+    let run = format!("{} --workers 1 --output r.json --resume", stamped_run(&desk, &hold));
 
     let running = desk.start(&run);
     wait_until("the fifth lane runs", || desk.lines("calls") == 5);
@@ -112,7 +103,7 @@ fn ctrl_c_writes_a_partial_report_and_sigterm_first_finishes_the_running_lanes()
 #[test]
 fn a_resume_may_raise_repeats_and_change_nothing_else() {
     let desk = Desk::with_sample(2);
-    let run = format!("{} --output r.json", counted_run(&desk, ""));
+    let run = format!("{} --output r.json", stamped_run(&desk, ""));
     desk.run(&format!("{run} --repeats 2")).exits(0);
     let before = desk.read("r.json");
     for (flags, cause) in [
@@ -132,7 +123,7 @@ fn a_resume_may_raise_repeats_and_change_nothing_else() {
     desk.run(&format!("{run} --resume --repeats 3")).exits(0);
     assert!(desk.lines("calls") == 12 && replies(&desk, "r.json").is_superset(&first));
 
-    counted_run(&desk, ": edited");
+    stamped_run(&desk, ": edited");
     desk.run(&format!("{run} --resume --repeats 3")).exits(2).says("the script of arm control");
     fs::remove_file(desk.path("r.json.journal")).unwrap();
     desk.run(&format!("{run} --resume")).exits(2).says("--reuse r.json");
@@ -143,7 +134,7 @@ fn a_resume_may_raise_repeats_and_change_nothing_else() {
 #[test]
 fn a_resume_runs_errored_lanes_again() {
     let desk = Desk::with_sample(2);
-    let run = counted_run(&desk, &format!("[ -e {} ] || exit 1", desk.path("mended").display()));
+    let run = stamped_run(&desk, &format!("[ -e {} ] || exit 1", desk.path("mended").display()));
     desk.run(&format!("{run} --output r.json")).exits(1).says("agent exited 1");
     desk.write("mended", "");
     desk.run(&format!("{run} --output r.json --resume")).exits(0);
@@ -157,7 +148,7 @@ fn a_resume_runs_errored_lanes_again() {
 #[test]
 fn reuse_takes_exactly_the_lanes_that_saw_the_same() {
     let desk = Desk::with_sample(2);
-    let run = counted_run(&desk, "");
+    let run = stamped_run(&desk, "");
     desk.run(&format!("{run} --output first.json")).exits(0);
 
     // The two changes are among these four, under other ids.
@@ -195,7 +186,7 @@ fn a_full_disk_on_either_side_is_a_clear_error_and_loses_nothing() {
     {
         return println!("skipped: a small disk needs unshare and user namespaces");
     }
-    let run = counted_run(&desk, "head -c 20000 /dev/zero | tr '\\0' x; echo");
+    let run = stamped_run(&desk, "head -c 20000 /dev/zero | tr '\\0' x; echo");
     let sides = [
         ("1m", "--output disk/r.json", "the journal's disk is full"),
         ("40k", "--output r.json --cache disk", "no space is left"),

@@ -1,11 +1,12 @@
 //! `run` on one machine: its report, its refusals, and agents that misbehave.
 
-use std::fs;
+use std::{fs, process};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    fixture::{NULL_REPLY, RUN},
+    fixture::{BRIEF_SECONDS, NULL_REPLY, RUN, wait_until},
     support::{Desk, Ran},
 };
 
@@ -109,6 +110,17 @@ fn a_dry_run_prints_the_prompts_that_lanes_get_and_calls_no_agent() {
 }
 
 #[test]
+fn ctrl_c_interrupts_a_dry_run() {
+    let desk = Desk::with_sample(1);
+    desk.script("index.sh", &format!("touch {}; sleep 600", desk.path("begun").display()));
+    desk.write("trial.toml", "[arms.a]\n[arms.b]\ncontext_command = ['./index.sh']");
+    let running = desk.start(&format!("{RUN} {FAKE} --config trial.toml --no-sandbox --dry-run"));
+    wait_until("the context is being made", || desk.path("begun").exists());
+    running.signal(Signal::INT);
+    running.wait().exits(130);
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_writes_nothing() {
     let desk = Desk::with_sample(2);
     desk.write("plain.sh", "echo hello\n");
@@ -167,7 +179,7 @@ fn misbehave(misdeed: &str, flags: &str) -> (Desk, Value) {
     (desk, lanes.remove(0))
 }
 
-/// Whether any process has this argument.
+/// Whether any process on the machine has this argument, which must therefore be unique.
 fn is_running(argument: &str) -> bool {
     let processes = fs::read_dir("/proc").unwrap().flatten();
     let mut lines = processes.filter_map(|process| fs::read(process.path().join("cmdline")).ok());
@@ -176,22 +188,25 @@ fn is_running(argument: &str) -> bool {
 
 #[test]
 fn an_agent_that_hangs_times_out_for_good() {
+    let (day, timeout) =
+        (format!("86401.{}", process::id()), format!("--timeout {BRIEF_SECONDS}s"));
     let (desk, lane) =
-        misbehave("echo thinking >&2; setsid sleep 86401 & sleep 86401", "--timeout 5s");
+        misbehave(&format!("echo thinking >&2; setsid sleep {day} & sleep {day}"), &timeout);
     assert_eq!((&lane["error_kind"], &lane["stderr"]), (&json!("timeout"), &json!("thinking\n")));
-    assert!(!is_running("86401"));
+    assert!(!is_running(&day));
     let before = desk.read("r.json");
-    let resume = format!("{RUN} --agent-command agent.sh --output r.json --timeout 5s --resume");
+    let resume = format!("{RUN} --agent-command agent.sh --output r.json {timeout} --resume");
     desk.run(&resume).exits(1).says("invalid");
     assert_eq!(desk.read("r.json"), before, "a timeout is final");
 }
 
 #[test]
 fn a_detached_child_that_holds_stdout_is_ended() {
-    let (_, lane) =
-        misbehave("mkdir -p \"$TMPDIR/a/b\"; chmod 0 \"$TMPDIR/a\"; (setsid sleep 86402 &)", "");
+    let day = format!("86402.{}", process::id());
+    let closes = r#"mkdir -p "$TMPDIR/a/b"; chmod 0 "$TMPDIR/a""#;
+    let (_, lane) = misbehave(&format!("{closes}; (setsid sleep {day} &)"), "");
     assert_eq!(lane["reply_state"], "PRESENT");
-    assert!(!is_running("86402"));
+    assert!(!is_running(&day));
 }
 
 #[test]

@@ -6,12 +6,6 @@ use serde_json::Value;
 
 use crate::support::{Desk, Ran, project};
 
-fn desk_with_sample() -> Desk {
-    let desk = Desk::new();
-    history::sample::create(&desk.path("sample.git")).unwrap();
-    desk
-}
-
 fn select(desk: &Desk, flags: &str) -> Ran {
     desk.run(&format!("select --repo sample.git --seed pilot {flags}"))
 }
@@ -31,7 +25,7 @@ fn commits(manifest: &Value) -> Vec<&Value> {
 
 #[test]
 fn the_pilot_is_what_select_gives_today() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     let ran = select(&desk, "--output out --limit 5").exits(0);
     insta::assert_snapshot!(ran.stdout, @r"
      21 commits
@@ -53,7 +47,7 @@ fn the_pilot_is_what_select_gives_today() {
 
 #[test]
 fn the_users_settings_and_time_zone_change_no_byte() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     select(&desk, "--output plain --since 2025-01-12").exits(0);
     desk.write("home/.gitconfig", "[diff]\nnoprefix = true\n[core]\nbigFileThreshold = 1\n");
     desk.write("home/.config/git/attributes", "*.sh binary\n");
@@ -68,7 +62,7 @@ fn the_users_settings_and_time_zone_change_no_byte() {
 
 #[test]
 fn a_held_out_set_shares_nothing_with_earlier_ones() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     select(&desk, "--output a --limit 5").exits(0);
     select(&desk, "--output b --limit 2 --exclude a/tasks.json").exits(0);
     let ran = select(&desk, "--output c --partition heldout --exclude a/tasks.json,b/tasks.json");
@@ -81,7 +75,7 @@ fn a_held_out_set_shares_nothing_with_earlier_ones() {
 
 #[test]
 fn each_refusal_names_its_cause_and_writes_nothing() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     select(&desk, "--output all").exits(0);
     desk.write("none.json", r#"{"tasks": []}"#);
     desk.write("short.json", r#"{"tasks": [{"commit": "49a0484bdfc3"}]}"#);
@@ -109,7 +103,7 @@ fn each_refusal_names_its_cause_and_writes_nothing() {
 
 #[test]
 fn a_different_manifest_is_never_overwritten() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     select(&desk, "--output out --limit 3").exits(0);
     let before = contents(&desk.path("out"));
     select(&desk, "--output out --limit 3").exits(0);
@@ -119,7 +113,7 @@ fn a_different_manifest_is_never_overwritten() {
 
 #[test]
 fn globs_replace_the_rules_own() {
-    let desk = desk_with_sample();
+    let desk = Desk::with_history();
     select(&desk, "--output out --source lib/ --gold docs/specs/ --hunks 1..1").exits(0);
     let manifest = desk.json("out/tasks.json");
     assert_eq!(manifest["population"], 3);

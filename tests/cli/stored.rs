@@ -13,8 +13,7 @@ fn every_stored_manifest_journal_and_report_still_serves() {
     let trials: Vec<_> = folders(project("tests/cli/stored")).flat_map(folders).collect();
     assert!(trials.len() >= 2);
     for trial in trials {
-        let desk = Desk::new();
-        history::sample::create(&desk.path("sample.git")).unwrap();
+        let desk = Desk::with_history();
         Ran::of(desk.program("cp").arg("-R").arg(trial.join(".")).arg(".")).exits(0);
         let stored = desk.lanes("report.json");
         assert_eq!(

@@ -2,13 +2,12 @@
 
 use std::{
     env, fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cem-trial");
 
@@ -66,8 +65,16 @@ impl Desk {
 
     /// Writes an executable `sh` script.
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
-        let path = self.write(name, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        let draft = NamedTempFile::new().unwrap();
+        fs::write(&draft, format!("#!/bin/sh\n{body}\n")).unwrap();
+        self.install(draft.path(), name)
+    }
+
+    /// Makes an executable copy. Another process writes it: a file that this one opened is "busy"
+    /// until whatever another test was starting at that moment has begun.
+    pub fn install(&self, source: &Path, name: &str) -> PathBuf {
+        let path = self.path(name);
+        Ran::of(self.program("install").arg("-D").arg(source).arg(&path)).exits(0);
         path
     }
 

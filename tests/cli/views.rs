@@ -68,14 +68,36 @@ fn the_terminal_is_respected() {
 #[test]
 fn a_closed_pipe_changes_no_exit_code() {
     let desk = desk();
+    history::sample::create(&desk.path("sample.git")).unwrap();
+    desk.script("agent.sh", "");
     for (line, code) in [
         ("show review.json", 0),
         ("export review.json", 0),
         ("score --report review.json", 0),
+        ("export implement.json", 0),
+        ("select --repo sample.git --seed s --output tasks", 0),
+        ("doctor --agent script --agent-command agent.sh", 0),
         ("show marked.json --fail-on worse", 1),
     ] {
         let (_, closed) = io::pipe().unwrap();
-        Ran::of(desk.command(line).stdout(closed)).exits(code);
+        Ran::of(desk.command(line).stdout(closed.try_clone().unwrap()).stderr(closed)).exits(code);
+    }
+}
+
+#[test]
+fn a_log_for_machines_holds_nothing_but_json() {
+    let desk = desk();
+    history::sample::create(&desk.path("sample.git")).unwrap();
+    for (line, level) in [
+        ("export implement.json", "WARN"),
+        ("plan implement.json --json", "WARN"),
+        ("select --repo sample.git --seed s --output tasks", "WARN"),
+        ("console review.json --html review.html", "INFO"),
+        ("show absent.json", "ERROR"),
+    ] {
+        let log = desk.run(&format!("{line} --log-format json")).stderr;
+        let entry: Value = serde_json::from_str(&log).unwrap_or_else(|_| panic!("{line}: {log}"));
+        assert_eq!(entry["level"], level, "{line}: {log}");
     }
 }
 

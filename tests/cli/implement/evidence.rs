@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::project::{Project, RUN, TESTS_ITS_FIX, WITH_NEW_TESTS, text};
+use crate::fixture::BRIEF_SECONDS;
 
 /// Whether the tests fail on the base, pass on the other result, pass on their own, and disagree.
 fn findings(side: &Value) -> Value {
@@ -61,7 +62,7 @@ fn a_timeout_or_a_snapshot_that_cannot_be_prepared_decides_nothing() {
     let project = Project::selected(1, WITH_NEW_TESTS);
     // Git refuses to write this link.
     let arms = [("waits", "fix; new_test 'f1 || sleep 600'"), ("odd", "fix; ln -s a .gitmodules")];
-    let report = project.run(&arms, "--timeout 5s");
+    let report = project.run(&arms, &format!("--timeout {BRIEF_SECONDS}s"));
     let side = report.side("waits");
     assert_eq!(findings(side), json!([null, null, true, false]), "{side:#}");
     assert_eq!(side["base"][0]["timed_out"], true);

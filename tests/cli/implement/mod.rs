@@ -4,7 +4,7 @@ mod arms;
 mod cheats;
 mod evidence;
 mod machines;
-mod project;
+pub mod project;
 mod results;
 mod tasks;
 mod toolchains;

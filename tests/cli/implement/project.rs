@@ -87,10 +87,14 @@ impl Project {
     }
 
     pub fn git(&self, arguments: &[&str]) -> String {
+        Ran::of(&mut self.git_command(arguments)).exits(0).stdout.trim().to_owned()
+    }
+
+    pub fn git_command(&self, arguments: &[&str]) -> Command {
         let mut git = self.desk.program("git");
         git.args(["-C", "project", "-c", "user.name=Sample"]);
         git.args(["-c", "user.email=sample@example.invalid"]).args(arguments);
-        Ran::of(&mut git).exits(0).stdout.trim().to_owned()
+        git
     }
 
     pub fn put_on_path(&mut self, folder: &str) {

@@ -5,6 +5,7 @@ use std::{fs, io::ErrorKind, net::TcpListener, os::unix::fs::PermissionsExt};
 use serde_json::json;
 
 use super::project::{Project, RUN, SHELL_TESTS, text};
+use crate::fixture::BRIEF_SECONDS;
 
 #[test]
 fn a_result_keeps_binary_files_modes_links_and_deletions_committed_or_not() {
@@ -37,7 +38,7 @@ fn a_result_keeps_binary_files_modes_links_and_deletions_committed_or_not() {
 fn an_agent_that_times_out_is_graded_on_what_it_left() {
     let project = Project::selected(1, SHELL_TESTS);
     let arms = [("late", "sleep 600; fix"), ("lingers", "fix; setsid sleep 600 & sleep 600")];
-    let report = project.run(&arms, "--timeout 5s");
+    let report = project.run(&arms, &format!("--timeout {BRIEF_SECONDS}s"));
     report.assert_scores(false, ["late"]);
     report.assert_scores(true, ["lingers"]);
     assert_eq!(report.lane("lingers")["stopped_by"], "timeout");
@@ -48,8 +49,9 @@ fn an_agent_that_times_out_is_graded_on_what_it_left() {
 fn the_checks_of_a_score_share_one_timeout() {
     let again = "['sh', 'tests/old_test.sh']";
     let project = Project::selected(1, &format!("{SHELL_TESTS}\npass_to_pass = [{again}]"));
+    let slow = format!("fix; echo sleep {} >>lib.sh", BRIEF_SECONDS * 2 / 3);
     let report =
-        project.run(&[("quick", "fix"), ("slow", "fix; echo sleep 3 >>lib.sh")], "--timeout 5s");
+        project.run(&[("quick", "fix"), ("slow", &slow)], &format!("--timeout {BRIEF_SECONDS}s"));
     report.assert_scores(true, ["quick"]);
     report.assert_scores(false, ["slow"]);
     let checks = report.lane("slow")["score"]["checks"].as_array().unwrap();

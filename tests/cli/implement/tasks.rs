@@ -1,6 +1,7 @@
 //! Mining, listing and validating tasks.
 
 use super::project::{Project, RUN, SELECT, SHELL_TESTS, text};
+use crate::fixture::BRIEF_SECONDS;
 
 fn statements(project: &Project) -> Vec<String> {
     let manifest = project.desk.json("tasks/tasks.json");
@@ -17,7 +18,7 @@ fn only_tasks_whose_tests_tell_the_fix_from_the_base_are_kept() {
     let test = ". tests/harness.sh; is \"$(old)\" new";
     project.commit("Break old", &[("lib.sh", &library), ("tests/new_test.sh", test)]);
     project.grade(&format!("{SHELL_TESTS}\npass_to_pass = [['sh', 'tests/old_test.sh']]"));
-    let ran = project.call(&format!("{SELECT} --timeout 5s")).exits(0);
+    let ran = project.call(&format!("{SELECT} --timeout {BRIEF_SECONDS}s")).exits(0);
     ran.says("validated 1, dropped 4")
         .says("1  its tests pass on the base")
         .says("its tests fail on the change\n  | $ sh tests/f3_test.sh\n  | needs a database")
