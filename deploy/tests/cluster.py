@@ -67,7 +67,8 @@ class Cluster:
         self.write(self.config.name, config).chmod(0o600)
         tokens = self.write("tokens.csv", f"{token},test,test,system:masters\n")
 
-        self.start("etcd", f"--data-dir={self.home}/etcd")
+        # A sync that waits for a busy disk would time a request out.
+        self.start("etcd", f"--data-dir={self.home}/etcd", "--unsafe-no-fsync")
         self.start(
             "kube-apiserver",
             "--etcd-servers=http://127.0.0.1:2379",
@@ -86,9 +87,11 @@ class Cluster:
             *self.client_flags(),
             f"--flex-volume-plugin-dir={self.home}/plugins",
         )
-        self.run("kubectl", "create", "namespace", NAMESPACE)
-        enforce = "pod-security.kubernetes.io/enforce=restricted"
-        self.run("kubectl", "label", "namespace", NAMESPACE, enforce)
+        # Labelled from its birth, or admission could go by a cached namespace without the label.
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        metadata = {"name": NAMESPACE, "labels": labels}
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        self.run("kubectl", "create", "-f", "-", stdin=json.dumps(namespace))
         until("the controllers", lambda: self.get("serviceaccounts"))
 
     def client_flags(self) -> tuple[str, ...]:

@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -75,18 +75,20 @@ def need(*programs: str) -> None:
 @contextmanager
 def sample_coordinator(binary: Path, sample: Path, home: Path) -> Iterator[str]:
     """Gives its address, and sees that the workers finish the sample. Its keys are in `home`."""
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
     trial = "--tasks tasks/tasks.json --history sample.git --agent-command fake-agent.sh"
-    fleet = ("--workers=0", f"--listen={address}", f"--tls={home}/coordinator")
+    fleet = ("--workers=0", "--listen=127.0.0.1:0", f"--tls={home}/coordinator")
     command = (str(binary), "run", *trial.split(), *fleet, f"--output={home}/report.json")
-    with subprocess.Popen(command, cwd=sample, env=CLEAN | {"HOME": str(home)}) as coordinator:
+    env, log = CLEAN | {"HOME": str(home)}, home / "coordinator.log"
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, cwd=sample, env=env, stderr=out) as process,
+    ):
         try:
-            yield address
-            assert coordinator.wait(timeout=180) == 0
+            yield until("its address", lambda: re.search("listening on (.+);", log.read_text()))[1]
+            assert process.wait(timeout=180) == 0
         finally:
-            coordinator.kill()
+            process.kill()
+            print(log.read_text())
     fleets, alone = ((folder / "report.json").read_text() for folder in (home, sample))
     assert figures(fleets) == figures(alone)
 

@@ -159,7 +159,7 @@ def test_faults_change_no_figure(
     alone = run(binary, "run", *flags.split(), cwd=fleet.trial, env=CLEAN | {"HOME": str(tmp_path)})
     assert len({lane["reply"] for lane in json.loads(alone)["lanes"]}) == 28
 
-    fleet.env["CEM_TRIAL_FLAGS"] = f"{flags} --lease 10s"
+    fleet.env["CEM_TRIAL_FLAGS"] = f"{flags} --lease 20s"
     fleet.beat()
     fleet.compose("up", "--detach", "--scale", "worker=3")
     (coordinator,) = fleet.containers("coordinator")

@@ -71,7 +71,8 @@ def test_a_real_agent_finishes_a_lane(agent: str, agents_image: str, python_imag
         *("--log", "/tmp/log", "--shell", TOOL_CALL, "--reply", "{result}"),
         *("--", "sh", "-c", "env | grep _BASE_URL=; exec sleep 900"),
     )
-    urls = until("the mock", lambda: run("docker", "logs", mock).split())
+    until("the mock's two addresses", lambda: run("docker", "logs", mock).count("\n") == 2)
+    urls = run("docker", "logs", mock).split()
     keys = [f"{name}_API_KEY=sk-made-up-4f9a1c77e2b05d33" for name in ("OPENAI", "ANTHROPIC")]
     variables = [f"--env={variable}" for variable in urls + keys]
     options = ("--network", f"container:{mock}", "-v", "/cache", *variables)

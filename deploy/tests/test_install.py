@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support import PROJECT, contained, run
+from support import PROJECT, contained, downloading, run
 
 # Makes a repository that has nothing to do with the sample, and runs a trial on it.
 ELSEWHERE = r"""
@@ -78,7 +78,8 @@ def test_cargo_install_from_git_works_alone(script_image: str, tmp_path: Path) -
     # Cargo would take either source's build of the binary for the other's.
     forget = ("cargo", "clean", "--release", "--package", "cem-trial", "--target-dir", target)
     run(*forget, env=env, cwd=PROJECT)
-    run(*install, "--root", tmp_path, "--target-dir", target, env=env, timeout=2400)
+    folders = ("--root", tmp_path, "--target-dir", target)
+    downloading(lambda: run(*install, *folders, env=env, timeout=2400))
     run(*forget, env=env, cwd=PROJECT)
     shutil.rmtree(source)
     names_its_commit(tmp_path / "bin/cem-trial")
