@@ -78,11 +78,7 @@ def new_map(base: str, patch: bytes) -> Json:
             hunk_id = content_id(
                 "hunk", {"contentSha256": digest(sections[at + 4]), **ranges, **paths}
             )
-            unknown: Json = {
-                "disposition": "unknown",
-                "reason": "no-evidence",
-                "basis": [],
-            }
+            unknown: Json = {"disposition": "unknown", "reason": "no-evidence", "basis": []}
             hunks.append({"id": hunk_id, "path": sides[1] or sides[0], **ranges, **unknown})
     if not hunks:
         refuse("malformed-patch")
@@ -99,20 +95,14 @@ def worklist(evidence_map: Json) -> list[Json]:
 
 def begin(flags: Flags) -> Json:
     return save(
-        flags["--output"],
-        new_map(flags.get("--base", "HEAD"), Path(flags["--patch"]).read_bytes()),
+        flags["--output"], new_map(flags.get("--base", "HEAD"), Path(flags["--patch"]).read_bytes())
     )
 
 
 def prepare(flags: Flags) -> Json:
     if not STABLE or Path(MAP).exists():
         refuse("invalid-arguments")
-    options = [
-        "--full-index",
-        "--no-renames",
-        "--no-indent-heuristic",
-        "--diff-algorithm=myers",
-    ]
+    options = ["--full-index", "--no-renames", "--no-indent-heuristic", "--diff-algorithm=myers"]
     patch = git("diff", *options, flags["--base"], flags["--target"])
     PATCH_CACHE.parent.mkdir(exist_ok=True)
     PATCH_CACHE.write_bytes(patch)
@@ -135,10 +125,7 @@ def cite(flags: Flags) -> Json:
         refuse("line-range-out-of-range")
     if not PATCH_CACHE.exists() or digest(PATCH_CACHE.read_bytes()) != evidence_map["patchSha256"]:
         refuse("patch-digest-mismatch")
-    item = {
-        "id": content_id("evidence", {"path": path, "lines": span[0]}),
-        "path": path,
-    }
+    item = {"id": content_id("evidence", {"path": path, "lines": span[0]}), "path": path}
     evidence_map["evidence"].append(item)
     hunk = hunks[int(flags["--hunk"]) - 1]
     hunk["basis"].append({"evidenceId": item["id"], "relation": flags["--relation"]})
@@ -156,19 +143,14 @@ def read(verb: str, flags: Flags) -> Json:
         if "--patch" in flags or flags["--artifacts"] != os.getcwd():
             refuse("invalid-arguments")
         envelope["state"] = "accepted"
-        envelope["stableVerification"] = {
-            "outcome": "ACCEPT",
-            "hunks": evidence_map["hunks"],
-        }
+        envelope["stableVerification"] = {"outcome": "ACCEPT", "hunks": evidence_map["hunks"]}
     else:
         if digest(Path(flags["--patch"]).read_bytes()) != evidence_map["patchSha256"]:
             refuse("patch-digest-mismatch")
         kinds = [hunk["disposition"] for hunk in evidence_map["hunks"]]
         counts = {kind: kinds.count(kind) for kind in ("supported", "unknown", "mechanical")}
         envelope.update(
-            patch=flags["--patch"],
-            state="ready-for-ci",
-            worklist=worklist(evidence_map),
+            patch=flags["--patch"], state="ready-for-ci", worklist=worklist(evidence_map)
         )
         envelope["counts"] = counts | {"total": len(kinds)}
     if verb == "report":

@@ -46,49 +46,24 @@ REFUSALS = {
         (429, "rate_limit_exceeded", "Rate limit reached"),
         (429, "rate_limit_error", "Slow down"),
     ],
-    "500": [
-        (500, "server_error", "The server had an error"),
-        (500, "api_error", "Internal error"),
-    ],
-    "busy": [
-        (503, "server_is_overloaded", "Overloaded"),
-        (529, "overloaded_error", "Overloaded"),
-    ],
+    "500": [(500, "server_error", "The server had an error"), (500, "api_error", "Internal error")],
+    "busy": [(503, "server_is_overloaded", "Overloaded"), (529, "overloaded_error", "Overloaded")],
     "401": [
         (401, "invalid_api_key", "Incorrect API key provided"),
         (401, "authentication_error", "invalid x-api-key"),
     ],
-    "404": [
-        (404, "model_not_found", "No such model"),
-        (404, "not_found_error", "model: none"),
-    ],
+    "404": [(404, "model_not_found", "No such model"), (404, "not_found_error", "model: none")],
     "quota": [
         (429, "insufficient_quota", "You exceeded your current quota"),
-        (
-            400,
-            "invalid_request_error",
-            "Your credit balance is too low to access the API",
-        ),
+        (400, "invalid_request_error", "Your credit balance is too low to access the API"),
     ],
     "plan": [
         (429, "usage_limit_reached", "The usage limit has been reached"),
-        (
-            429,
-            "rate_limit_error",
-            "This request would exceed your account's rate limit",
-        ),
+        (429, "rate_limit_error", "This request would exceed your account's rate limit"),
     ],
     "overflow": [
-        (
-            400,
-            "context_length_exceeded",
-            "Your input exceeds the context window of this model",
-        ),
-        (
-            400,
-            "invalid_request_error",
-            "prompt is too long: 300000 tokens > 200000 maximum",
-        ),
+        (400, "context_length_exceeded", "Your input exceeds the context window of this model"),
+        (400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000 maximum"),
     ],
 }
 
@@ -127,11 +102,7 @@ class Service:
             claims = json.dumps({"exp": int(time.time()) + 86400, "jti": serial}).encode()
             access = f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.renewed"
             tokens = {"access_token": access, "refresh_token": self.refresh_token}
-            return {
-                **tokens,
-                "expires_in": 86400,
-                "scope": "user:inference user:profile",
-            }
+            return {**tokens, "expires_in": 86400, "scope": "user:inference user:profile"}
 
 
 def tool_results(value: Any) -> Iterator[Any]:
@@ -140,11 +111,7 @@ def tool_results(value: Any) -> Iterator[Any]:
         for item in value:
             yield from tool_results(item)
     elif isinstance(value, dict):
-        if value.get("type") in (
-            "tool_result",
-            "function_call_output",
-            "custom_tool_call_output",
-        ):
+        if value.get("type") in ("tool_result", "function_call_output", "custom_tool_call_output"):
             yield value.get("output", value.get("content"))
         else:
             yield from tool_results(value.get("content"))
@@ -167,10 +134,7 @@ def openai_turn(serial: int, request: Json, command: str | None, reply: str) -> 
     return [
         {"type": "response.created", "response": {"id": f"resp_{serial}"}},
         {"type": "response.output_item.done", "item": item},
-        {
-            "type": "response.completed",
-            "response": {"id": f"resp_{serial}", "usage": usage},
-        },
+        {"type": "response.completed", "response": {"id": f"resp_{serial}", "usage": usage}},
     ]
 
 
@@ -180,21 +144,10 @@ def anthropic_turn(serial: int, request: Json, command: str | None, reply: str) 
         stop, block = "end_turn", {"type": "text", "text": ""}
         delta = {"type": "text_delta", "text": reply}
     else:
-        stop, block = (
-            "tool_use",
-            {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash"},
-        )
+        stop, block = ("tool_use", {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash"})
         block["input"] = {}
-        delta = {
-            "type": "input_json_delta",
-            "partial_json": json.dumps({"command": command}),
-        }
-    message: Json = {
-        "type": "message",
-        "id": f"msg_{serial}",
-        "role": "assistant",
-        "content": [],
-    }
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+    message: Json = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": []}
     message["model"] = request["model"]
     message["usage"] = {"input_tokens": 50, "output_tokens": 1}
     message["usage"].update(cache_read_input_tokens=40, cache_creation_input_tokens=10)
@@ -203,11 +156,7 @@ def anthropic_turn(serial: int, request: Json, command: str | None, reply: str) 
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {
-            "type": "message_delta",
-            "delta": {"stop_reason": stop},
-            "usage": {"output_tokens": 7},
-        },
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 7}},
         {"type": "message_stop"},
     ]
 
@@ -271,12 +220,7 @@ class Handler(BaseHTTPRequestHandler):
         service.start_decoys(json.dumps(results))
         host = self.headers["Host"]
         service.record(
-            kind="model",
-            host=host,
-            key=key,
-            fault=fault,
-            results=results,
-            request=request,
+            kind="model", host=host, key=key, fault=fault, results=results, request=request
         )
 
         if fault in REFUSALS and (anthropic or fault != "overflow"):
@@ -287,20 +231,13 @@ class Handler(BaseHTTPRequestHandler):
                 "anthropic-ratelimit-unified-representative-claim": "five_hour",
                 "anthropic-ratelimit-unified-reset": str(int(time.time()) + 9000),
             }
-            self.answer(
-                status,
-                {"type": "error", "error": error},
-                spent if fault == "plan" else {},
-            )
+            self.answer(status, {"type": "error", "error": error}, spent if fault == "plan" else {})
             return
         reply = options.reply.replace("{result}", json.dumps(results[-1:])[1:-1])
         events = (anthropic_turn if anthropic else openai_turn)(serial, request, command, reply)
         if fault == "overflow":
             _, code, message = REFUSALS[fault][anthropic]
-            failed = {
-                "id": f"resp_{serial}",
-                "error": {"code": code, "message": message},
-            }
+            failed = {"id": f"resp_{serial}", "error": {"code": code, "message": message}}
             events = [{"type": "response.failed", "response": failed}]
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
@@ -363,10 +300,7 @@ def main() -> int:
     options = parser.parse_args()
 
     raise_loopback()
-    with (
-        open(options.log, "a", encoding="utf-8") as log,
-        tempfile.TemporaryDirectory() as folder,
-    ):
+    with open(options.log, "a", encoding="utf-8") as log, tempfile.TemporaryDirectory() as folder:
         Handler.service = Service(options, log)
         url = f"http://127.0.0.1:{PORT}"
         settings = {"OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
