@@ -57,13 +57,35 @@ impl Breaker {
             // Failures come back sooner than successes, so what still runs may yet succeed.
             let running = fleet.values().flat_map(|worker| &worker.running);
             let undecided = running.filter(|g| (g.job.kind, g.job.arm) == (job_kind, arm)).count();
+            // A healthy worker may be idle just now, between one job and the next.
             let everywhere = fleet.iter().all(|(id, worker)| {
-                counts.contains_key(id) || worker.running.is_empty() || worker.is_set_aside()
+                let is_out = worker.running.is_empty() && !worker.is_healthy();
+                counts.contains_key(id) || is_out || worker.is_set_aside()
             });
             let outnumbered = failures > undecided;
             let tripped =
                 if everywhere { account || outnumbered } else { outnumbered && counts.len() >= 3 };
             tripped.then_some(*grant)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{AttemptId, scheduler::Worker};
+
+    #[test]
+    fn an_idle_worker_that_can_take_the_jobs_keeps_the_run_going() {
+        let (broken, idle) = (WorkerId(0), WorkerId(1));
+        let mut fleet = Fleet::from([broken, idle].map(|id| (id, Worker::new(5))));
+        let mut breaker = Breaker::default();
+        for change in 0..5 {
+            let grant = Grant { job: Job::lane(change, 0, 1), attempt: AttemptId(change.into()) };
+            breaker.failed(grant, FailureKind::Setup, broken);
+        }
+        assert!(breaker.tripped(&fleet).is_some());
+        fleet.entry(idle).and_modify(|worker| worker.connected = true);
+        assert_eq!(breaker.tripped(&fleet), None);
     }
 }

@@ -64,9 +64,8 @@ fn a_sound_worker_takes_the_checks_that_another_cannot_run() {
     let gate = project.desk.write("bin/closed", "");
     let wait = format!("while [ -e {} ]; do sleep 0.1; done", gate.display());
     project.arms(&[("idle", &wait), ("fixes", &format!("{wait}; {TESTS_ITS_FIX}"))]);
-    // Four checks of each kind and arm: five failures that came before any success could stop it.
     let (coordinator, address) =
-        project.desk.coordinate(&format!("{RUN} --output report.json --repeats 2 --retries 1"));
+        project.desk.coordinate(&format!("{RUN} --output report.json --repeats 3 --retries 1"));
     let _workers = [project.desk.worker(&address, ""), sound_worker(&project, &address)];
     wait_until("both workers have joined", || {
         !project.desk.status(&address)["workers"][1].is_null()
@@ -76,7 +75,7 @@ fn a_sound_worker_takes_the_checks_that_another_cannot_run() {
     let report = project.report();
     report.assert_scores(false, ["idle"]);
     report.assert_scores(true, ["fixes"]);
-    assert_eq!(report.0["summary"]["pair_evidence"]["findings"], json!({"disagreement": 4}));
+    assert_eq!(report.0["summary"]["pair_evidence"]["findings"], json!({"disagreement": 6}));
 }
 
 #[test]
