@@ -5,6 +5,7 @@ use std::path::Path;
 use sandbox::Scratch;
 
 /// A lane's folders, each with the text that stands for it.
+#[derive(Default)]
 pub struct LanePaths(Vec<(String, &'static str)>);
 
 impl LanePaths {

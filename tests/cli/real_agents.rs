@@ -151,7 +151,9 @@ fn a_lane_reads_the_clone_and_its_usage_is_the_mock_s() {
             assert!(lane["agent_version"].as_str().unwrap().to_lowercase().contains(bench.agent));
             let transcript =
                 format!("report.json.transcripts/{}.gz", lane["transcript"].as_str().unwrap());
-            assert!(contents(&bench.desk.path(&transcript)).contains("head -1 README.md"));
+            let events = contents(&bench.desk.path(&transcript));
+            assert!(events.contains("head -1 README.md"));
+            assert!(!events.contains("/checkouts/"), "{events}");
         }
         let requests = bench.requests("model");
         assert_eq!(requests.len(), 4);

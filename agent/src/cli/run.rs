@@ -11,7 +11,7 @@ use trial::FailureKind;
 
 use super::{Access, Cli, known_secrets, login::LoginFile, transcript::Transcript};
 use crate::{
-    Answer, Call, Error, Failure,
+    Answer, Call, Error, Failure, LanePaths,
     environment::{lane_environment, set, setting},
     program::Program,
     secrets::Secrets,
@@ -35,7 +35,9 @@ pub fn call(
     let answer = match access {
         Ok(access) => match lane_command(cli, program, sandbox, call, &access) {
             Ok(command) => {
-                let mut transcript = Transcript::new(cli.listener(), &secrets, call.withheld);
+                let paths = LanePaths::new(call.cwd, call.scratch);
+                let mut transcript =
+                    Transcript::new(cli.listener(), &secrets, paths, call.withheld);
                 let ran = Answer::of(sandbox, &command, &mut transcript, cancel);
                 explained(cli, &access, transcript.complete(ran, call.scratch.home()))
             }

@@ -9,7 +9,7 @@ use flate2::{Compression, write::GzEncoder};
 use trial::{CommitId, FailureKind};
 
 use super::Listener;
-use crate::{Answer, Failure, mentions, secrets::Secrets};
+use crate::{Answer, Failure, LanePaths, mentions, secrets::Secrets};
 
 /// Before compression, with room for gzip to stay under 64 MiB whatever the text.
 const MAX_BYTES: usize = 63 << 20;
@@ -17,6 +17,7 @@ const MAX_BYTES: usize = 63 << 20;
 pub struct Transcript<'a> {
     listener: Box<dyn Listener>,
     secrets: &'a Secrets,
+    paths: LanePaths,
     withheld: CommitId,
     /// Only whole lines are scrubbed, so a credential that two reads split is still found.
     line: Vec<u8>,
@@ -26,9 +27,23 @@ pub struct Transcript<'a> {
 }
 
 impl<'a> Transcript<'a> {
-    pub fn new(listener: Box<dyn Listener>, secrets: &'a Secrets, withheld: CommitId) -> Self {
+    pub fn new(
+        listener: Box<dyn Listener>,
+        secrets: &'a Secrets,
+        paths: LanePaths,
+        withheld: CommitId,
+    ) -> Self {
         let gzip = GzEncoder::new(Vec::new(), Compression::default());
-        Self { listener, secrets, withheld, line: Vec::new(), gzip, room: MAX_BYTES, leak: false }
+        Self {
+            listener,
+            secrets,
+            paths,
+            withheld,
+            line: Vec::new(),
+            gzip,
+            room: MAX_BYTES,
+            leak: false,
+        }
     }
 
     /// Adds what was heard to the answer of the finished CLI.
@@ -60,7 +75,7 @@ impl<'a> Transcript<'a> {
             return Ok(());
         }
         self.leak |= mentions(self.withheld, line.as_bytes());
-        let line = self.secrets.redact(&line);
+        let line = self.paths.mask(self.secrets.redact(&line).into_owned());
         if let Some(room) = self.room.checked_sub(line.len()) {
             self.room = room;
             self.gzip.write_all(line.as_bytes())?;
@@ -102,7 +117,8 @@ mod tests {
     /// The answer of a CLI that printed `events`, `chunk` bytes at a time, and exited 0.
     fn answer(cli: &dyn Cli, events: &[Value], chunk: usize) -> Answer {
         let secrets = Secrets::new(vec![KEY.to_owned()], &[]);
-        let mut transcript = Transcript::new(cli.listener(), &secrets, WITHHELD);
+        let mut transcript =
+            Transcript::new(cli.listener(), &secrets, LanePaths::default(), WITHHELD);
         let stdout = events.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
         stdout.as_bytes().chunks(chunk).for_each(|part| transcript.write_all(part).unwrap());
         let home = tempfile::tempdir().unwrap();
