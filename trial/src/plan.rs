@@ -124,7 +124,8 @@ impl Plan {
         designs.truncate(first_fit.map_or(designs.len(), |first| first + FITTING_DESIGNS));
         designs.sort_by_key(|design| design.lanes);
 
-        let all = u32::try_from(available_changes).unwrap_or(u32::MAX);
+        // No run has more, and far beyond that the t quantile takes minutes.
+        let all = u32::try_from(available_changes.min(MAX_LANES as u64)).unwrap_or(u32::MAX);
         let attempts = usage.attempts;
         let lacks_some = |without| (1..attempts.count).contains(&without);
         Ok(Self {
