@@ -86,6 +86,12 @@ impl Journal {
         Ok(found)
     }
 
+    /// Reads the results in the order of the file. A report takes them in another, and a disk serves
+    /// that many times slower once the kernel has let their pages go.
+    pub(crate) fn read_ahead(&self) -> Result<()> {
+        self.find("SELECT count(*) FROM products", [], |_| Ok(())).map(drop)
+    }
+
     /// Visits, in order, each job with a key in `keys` that was ever granted.
     pub fn histories(
         &self,

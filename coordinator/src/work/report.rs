@@ -24,6 +24,7 @@ pub struct Written {
 
 impl Trial {
     pub fn write_report(&mut self, journal: &Journal, out: impl Write) -> Result<Written> {
+        journal.read_ahead()?;
         let header = self.header();
         let mut writer = Writer::new(&header, out)?;
         let mut unrecorded = Vec::new();
