@@ -12,7 +12,7 @@ use trial::Manifest;
 
 use crate::{
     Options,
-    figures::Costs,
+    figures::{Costs, Target},
     histories::Shape,
     job::{self, Job},
 };
@@ -106,6 +106,22 @@ impl<'a> Bench<'a> {
         }
         jobs.iter().zip(&costs).for_each(|(job, costs)| costs.print(&job.name));
         Ok(costs)
+    }
+
+    /// Times a job once beside ten runs of one a tenth its size, and returns what the larger cost.
+    ///
+    /// One short run would end before the kernel has to find fresh memory or write to the disk.
+    pub fn growth(&self, name: &str, [small, large]: [Job; 2]) -> Result<Costs> {
+        let small = self.time(10, &[small])?.remove(0).seconds();
+        let large = self.time(1, &[large])?.remove(0);
+        let times = |seconds: f64| large.seconds().times(1.0 / seconds);
+        times(small.0.iter().sum::<f64>() / 10.0).print(
+            name,
+            "× the mean time",
+            Target::AtMost(12.0),
+        );
+        times(small.least()).print("or", "× the shortest", Target::None);
+        Ok(large)
     }
 
     /// The job that selects from `history` into `folder`.

@@ -57,6 +57,10 @@ impl Figure {
         Self(self.0.iter().zip(&fewer.0).map(|(a, b)| (a - b) * 1e3 / real(count as u64)).collect())
     }
 
+    pub fn least(&self) -> f64 {
+        self.sorted()[0]
+    }
+
     pub fn median(&self) -> f64 {
         let sorted = self.sorted();
         f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])

@@ -64,6 +64,7 @@ pub fn simulated_workers(bench: &Bench) -> Result<()> {
     let dialer =
         Dialer::remote(&listening.address, &Keys::load(&bench.path("keys/worker"), Role::Worker)?)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut seconds = Vec::new();
     for lanes in [100_000, 1_000_000] {
         let repeats = tasks.repeats_for(bench.size(lanes));
         let name = format!("coordinator, {} lanes of 1 KB", tasks.lanes(repeats));
@@ -83,7 +84,9 @@ pub fn simulated_workers(bench: &Bench) -> Result<()> {
         let rate = Figure::single(real(tasks.lanes(repeats) as u64)).over(&costs[0].seconds());
         rate.print("durable results, report included", "a second", Target::AtLeast(5000.0));
         costs[0].peak_megabytes().print("coordinator", "MB", Target::AtMost(256.0));
+        seconds.push(costs[0].seconds());
     }
+    seconds[1].over(&seconds[0]).print("ten times the lanes", "× the time", Target::AtMost(12.0));
     Ok(())
 }
 

@@ -103,31 +103,22 @@ pub fn pack_bytes(bench: &Bench) -> Result<()> {
 
 pub fn ten_times_the_changes(bench: &Bench) -> Result<()> {
     let clock = bench.write("clock.sh", "#!/bin/sh\nexec date +%s%3N\n")?;
-    let mut jobs = Vec::new();
-    for changes in [100, 1000].map(|changes| bench.size(changes)) {
+    let sizes = [100, 1000].map(|changes| bench.size(changes));
+    let run = |changes| -> Result<Job> {
         let tasks = bench.generated(1000, changes, "")?;
         let name = format!("run, cold, {changes} changes");
-        jobs.push(bench.running(&name, &tasks, &clock, "").after_removing("cache"));
-    }
-    let costs = bench.time(1, &jobs)?;
-    let growth = costs[1].seconds().over(&costs[0].seconds());
-    growth.print("ten times the changes", "× the time", Target::AtMost(12.0));
+        Ok(bench.running(&name, &tasks, &clock, "").after_removing("cache"))
+    };
+    let large = bench.growth("ten times the changes", [run(sizes[0])?, run(sizes[1])?])?;
 
-    let history = Shape::with_candidates(bench.size(100), 1000).history()?;
+    let history = Shape::with_candidates(sizes[0], 1000).history()?;
     let script = "git clone -q \"$0\" tree && rm -rf tree/.git";
     bench.run(&Job::new("a tree", command("sh", "-c", &[script, &history])))?;
-    let copies = [100, 1000].map(|changes| bench.size(changes)).map(|count| {
-        let script =
-            format!("mkdir {count} && seq {count} | xargs -P{SLOTS} -I@ cp -R tree {count}/@");
-        Job::new(format!("floor: {count} copies of the tree"), command("sh", "-c", &[&script]))
-    });
-    let floors = bench.time(1, &copies)?;
-    floors[1].seconds().over(&floors[0].seconds()).print(
-        "ten times the copies",
-        "× the time",
-        Target::None,
-    );
-    costs[1].seconds().over(&floors[1].seconds()).print(
+    let script =
+        format!("mkdir trees && seq {} | xargs -P{SLOTS} -I@ cp -R tree trees/@", sizes[1]);
+    let copies = Job::new("floor: as many copies of the tree", command("sh", "-c", &[&script]));
+    let floor = bench.time(1, &[copies])?.remove(0);
+    large.seconds().over(&floor.seconds()).print(
         "the larger run",
         "× its floor",
         Target::AtMost(1.5),
@@ -136,7 +127,7 @@ pub fn ten_times_the_changes(bench: &Bench) -> Result<()> {
     let report = Report::parse(&fs::read(bench.path("run/report.json"))?)?;
     let first = report.lanes.iter().filter_map(|lane| lane.reply.trim().parse().ok()).min();
     let first = UNIX_EPOCH + Duration::from_millis(first.context("no lane told the time")?);
-    let wait = first.duration_since(costs[1].0[0].started)?.as_secs_f64();
+    let wait = first.duration_since(large.0[0].started)?.as_secs_f64();
     Figure::single(wait).print("first agent started after", "s", Target::AtMost(2.0));
     Ok(())
 }
