@@ -4,13 +4,14 @@ use std::{
     collections::HashMap,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use gix::{
     ObjectId,
     objs::{FindExt as _, FindHeader as _, tree::EntryMode},
 };
+use parking_lot::Mutex;
 
 use crate::{
     error::{Code, Error, Result},
@@ -54,11 +55,11 @@ pub struct Memory(Mutex<(HashMap<String, Arc<File>>, usize)>);
 
 impl Memory {
     fn recall(&self, path: &str) -> Option<Arc<File>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).0.get(path).cloned()
+        self.0.lock().0.get(path).cloned()
     }
 
     fn offer(&self, path: &str, file: &Arc<File>) {
-        let (files, bytes) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (files, bytes) = &mut *self.0.lock();
         let size = path.len() + file.bytes.len();
         if *bytes + size <= MAX_BYTES_REMEMBERED {
             *bytes += size;

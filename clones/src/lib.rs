@@ -16,8 +16,6 @@ mod tree;
 mod wire;
 mod workspace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use checkout::Checkout;
 pub use error::Error;
 pub use file::{File, Mode};
@@ -25,9 +23,3 @@ pub use source::PackSource;
 pub use store::{Fetch, Store};
 pub use wire::Boundary;
 pub use workspace::{Change, Workspace, changed_paths};
-
-/// No lock here guards a value that a panic could leave half changed, so one lane's panic need not
-/// stop the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

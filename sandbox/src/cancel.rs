@@ -2,11 +2,10 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
-
-use crate::lock;
 
 /// Stops every command that runs, or will run, with this token or a clone of it.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +23,7 @@ impl Cancel {
     }
 
     pub fn cancel(&self) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         state.cancelled = true;
         if let Some(bell) = &state.bell {
             // Fails only when the counter is full, and then it is readable already.
@@ -33,12 +32,12 @@ impl Cancel {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        lock(&self.0).cancelled
+        self.0.lock().cancelled
     }
 
     /// A descriptor that is readable from the moment of cancellation.
     pub(crate) fn bell(&self) -> io::Result<Arc<OwnedFd>> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         if let Some(bell) = &state.bell {
             return Ok(Arc::clone(bell));
         }

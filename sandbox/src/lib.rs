@@ -9,6 +9,7 @@ mod cancel;
 mod command;
 mod config;
 mod furnishings;
+mod handle;
 mod host;
 mod installed;
 mod pool;
@@ -24,7 +25,6 @@ mod walk;
 mod wire;
 
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cancel::Cancel;
 pub use command::{Command, End, Exit, Limit, Network, StartError};
@@ -36,11 +36,6 @@ pub use probe::{Support, Unsupported, probe};
 pub use scratch::Scratch;
 pub use supervisor::supervise_if_asked;
 pub use tail::Tail;
-
-/// Locks `mutex`. What this crate guards stays valid even if a holder panics.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A path to an open file, for the calls that don't take an `O_PATH` descriptor.
 fn proc_path(file: &OwnedFd) -> String {

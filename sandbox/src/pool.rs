@@ -1,29 +1,23 @@
 //! The worker's side: hands each command to an idle supervisor, and starts one if there is none.
 
-use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, Stdio};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, iter};
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::furnishings::{Furnishings, make_links};
+use crate::handle::Supervisor;
 use crate::readable::Grant;
 use crate::scratch::Area;
 use crate::streams::Streams;
-use crate::wire::{Channel, Job, Order, Report, Setup};
+use crate::wire::{DEFAULT_PATH, Job, Order, Report, Setup};
 use crate::{Cancel, Command, Config, End, Exit, Limit, Refusal, Scratch, StartError};
-use crate::{installed, lock, probe, readable, supervisor};
-
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+use crate::{installed, probe, readable};
 
 /// Each busy slot takes five descriptors, so the usual 1,024 would not serve hundreds.
 const OPEN_FILES: u64 = 65_536;
@@ -143,10 +137,10 @@ impl Sandbox {
         }
         let not_executed =
             |source| StartError::Program { program: command.program.clone(), source };
-        let order = Order::Run(Box::new(job(command).map_err(not_executed)?));
+        let order = Order::Run(Box::new(Job::of(command).map_err(not_executed)?));
         let bell = cancel.bell()?;
         let idle = &self.idle[usize::from(command.own_proc)];
-        let waiting = iter::from_fn(|| lock(idle).pop()).find_map(Supervisor::if_alive);
+        let waiting = iter::from_fn(|| idle.lock().pop()).find_map(Supervisor::if_alive);
         let mut supervisor = match waiting {
             Some(supervisor) => supervisor,
             None => Supervisor::start(&Setup { own_proc: command.own_proc, ..self.setup.clone() })?,
@@ -159,7 +153,7 @@ impl Sandbox {
         }
         let (report, _) = supervisor.channel.receive().map_err(|error| supervisor.lost(&error))?;
         if !matches!(report, Report::Failed(_)) {
-            lock(idle).push(supervisor);
+            idle.lock().push(supervisor);
         }
         pumped?;
         match report {
@@ -173,37 +167,6 @@ impl Sandbox {
     }
 }
 
-fn job(command: &Command) -> io::Result<Job> {
-    let text = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
-    let mut variables: BTreeMap<&OsStr, &OsStr> =
-        command.env.iter().map(|(name, value)| (&**name, &**value)).collect();
-    variables.insert("HOME".as_ref(), command.scratch.home().as_ref());
-    variables.insert("TMPDIR".as_ref(), command.scratch.tmp().as_ref());
-    let program = command.program.as_os_str();
-    let candidates = if program.as_bytes().contains(&b'/') {
-        vec![command.program.clone()]
-    } else {
-        let path = variables.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref());
-        env::split_paths(path).map(|folder| folder.join(program)).collect()
-    };
-    Ok(Job {
-        candidates: candidates.iter().map(|path| text(path.as_ref())).collect::<io::Result<_>>()?,
-        argv: iter::once(program)
-            .chain(command.args.iter().map(|arg| &**arg))
-            .map(text)
-            .collect::<io::Result<_>>()?,
-        env: variables
-            .into_iter()
-            .map(|pair| text(&<[_; 2]>::from(pair).join("=".as_ref())))
-            .collect::<io::Result<_>>()?,
-        cwd: text(command.cwd.as_ref())?,
-        read: command.read.iter().map(Into::into).collect(),
-        write: command.scratch.folders().each_ref().map(Into::into),
-        network: command.network.clone(),
-        timeout: command.timeout,
-    })
-}
-
 /// Raises this process's soft limit on open files.
 pub fn allow_more_open_files() {
     let mut limit = getrlimit(Resource::Nofile);
@@ -211,52 +174,5 @@ pub fn allow_more_open_files() {
     limit.current = limit.current.map(|current| current.max(wanted));
     if let Err(error) = setrlimit(Resource::Nofile, limit) {
         tracing::warn!(%error, "can't raise the limit on open files");
-    }
-}
-
-/// A supervisor process, which ends when this is dropped.
-#[derive(Debug)]
-struct Supervisor {
-    process: Child,
-    channel: Channel,
-}
-
-impl Supervisor {
-    fn start(setup: &Setup) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let is_proxy_setting =
-            |name: &OsStr| name.as_bytes().to_ascii_lowercase().ends_with(b"_proxy");
-        // This link holds even once the executable's file has been replaced.
-        let process = process::Command::new("/proc/self/exe")
-            .arg0(OsStr::from_bytes(supervisor::NAME.to_bytes()))
-            .arg(supervisor::FLAG)
-            .env_clear()
-            .envs(env::vars_os().filter(|(name, _)| is_proxy_setting(name)))
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let mut supervisor = Self { process, channel: Channel(ours) };
-        supervisor.channel.send(setup, &[]).map_err(|error| supervisor.lost(&error))?;
-        Ok(supervisor)
-    }
-
-    fn if_alive(mut self) -> Option<Self> {
-        matches!(self.process.try_wait(), Ok(None)).then_some(self)
-    }
-
-    fn lost(&mut self, error: &io::Error) -> io::Error {
-        let _ = self.process.kill();
-        let status =
-            self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        io::Error::other(format!("its supervisor ended early ({status}): {error}"))
-    }
-}
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        // Closing the channel instead would tell it that the worker died.
-        let _ = self.channel.send(&Order::Quit, &[]);
-        let _ = self.process.wait();
     }
 }

@@ -1,11 +1,14 @@
 //! The messages between a worker and one of its supervisors, and the socket that carries them.
 
-use std::ffi::{CString, OsString};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
+use std::{env, iter};
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -15,7 +18,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::readable::Grant;
-use crate::{End, Limits, Network};
+use crate::{Command, End, Limits, Network};
+
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// The first message to a supervisor: what holds for all its commands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +54,42 @@ pub(crate) struct Job {
     pub write: [OsString; 3],
     pub network: Network,
     pub timeout: Duration,
+}
+
+impl Job {
+    pub fn of(command: &Command) -> io::Result<Self> {
+        let text = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
+        let mut variables: BTreeMap<&OsStr, &OsStr> =
+            command.env.iter().map(|(name, value)| (&**name, &**value)).collect();
+        variables.insert("HOME".as_ref(), command.scratch.home().as_ref());
+        variables.insert("TMPDIR".as_ref(), command.scratch.tmp().as_ref());
+        let program = command.program.as_os_str();
+        let candidates = if program.as_bytes().contains(&b'/') {
+            vec![command.program.clone()]
+        } else {
+            let path = variables.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref());
+            env::split_paths(path).map(|folder| folder.join(program)).collect()
+        };
+        Ok(Self {
+            candidates: candidates
+                .iter()
+                .map(|path| text(path.as_ref()))
+                .collect::<io::Result<_>>()?,
+            argv: iter::once(program)
+                .chain(command.args.iter().map(|arg| &**arg))
+                .map(text)
+                .collect::<io::Result<_>>()?,
+            env: variables
+                .into_iter()
+                .map(|pair| text(&<[_; 2]>::from(pair).join("=".as_ref())))
+                .collect::<io::Result<_>>()?,
+            cwd: text(command.cwd.as_ref())?,
+            read: command.read.iter().map(Into::into).collect(),
+            write: command.scratch.folders().each_ref().map(Into::into),
+            network: command.network.clone(),
+            timeout: command.timeout,
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ mod toolchains;
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -109,9 +109,4 @@ impl Worker {
         let cache = ("the cache".to_owned(), self.cache.path().to_owned());
         self.options.secrets.iter().cloned().chain([cache]).collect()
     }
-}
-
-/// What this crate locks stays valid even if a holder panics.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

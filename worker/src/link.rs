@@ -3,22 +3,20 @@
 use std::{
     collections::HashMap,
     io::{self, Read},
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
 };
 
 use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
 use proto::{Chunk, Client};
 use sandbox::Cancel;
 use tokio::runtime::Handle;
 use tonic::{Code, Status, Streaming};
 use trial::{CommitId, Digest};
 
-use crate::{jobs::Fault, lock};
+use crate::jobs::Fault;
 
 /// The memory for blobs. They never reach the cache's disk, since some are hidden tests.
 const BLOB_MEMORY: usize = 64 << 20;
@@ -43,7 +41,7 @@ impl Link {
     }
 
     pub fn reconnected(&self, client: Client) {
-        *lock(&self.client) = client;
+        *self.client.lock() = client;
     }
 
     pub fn set_patient(&self, patient: bool) {
@@ -51,20 +49,20 @@ impl Link {
     }
 
     pub fn blob(&self, digest: &str, cancel: &Cancel) -> Result<Bytes, Fault> {
-        if let Some(blob) = lock(&self.blobs).0.get(digest) {
+        if let Some(blob) = self.blobs.lock().0.get(digest) {
             return Ok(blob.clone());
         }
         let blob = Bytes::from(self.until_fetched(cancel, || {
             let request = proto::BlobRequest { digest: digest.to_owned() };
             let mut bytes = Vec::new();
-            let mut client = lock(&self.client).clone();
+            let mut client = self.client.lock().clone();
             self.download(client.fetch_blob(request))?.read_to_end(&mut bytes)?;
             Ok(bytes)
         })?);
         if Digest::of(&blob).to_string() != digest {
             return Err(Fault::setup(format_args!("the blob {digest} arrived damaged")));
         }
-        let (blobs, bytes) = &mut *lock(&self.blobs);
+        let (blobs, bytes) = &mut *self.blobs.lock();
         if *bytes + blob.len() > BLOB_MEMORY {
             (*blobs, *bytes) = Default::default();
         }
@@ -76,7 +74,7 @@ impl Link {
     pub fn pack(&self, base: CommitId, held: &[CommitId]) -> io::Result<Box<dyn Read>> {
         let held = held.iter().map(ToString::to_string).collect();
         let request = proto::PackRequest { base: base.to_string(), held };
-        let mut client = lock(&self.client).clone();
+        let mut client = self.client.lock().clone();
         Ok(Box::new(self.download(client.fetch_pack(request))?))
     }
 

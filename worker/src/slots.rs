@@ -3,15 +3,15 @@
 use std::{
     collections::{HashMap, VecDeque},
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use sandbox::Cancel;
 use tokio::sync::Notify;
 
 use crate::{
     jobs::{Fault, Runner},
-    lock,
     spool::Spooled,
 };
 
@@ -61,7 +61,7 @@ impl Slots {
     }
 
     pub fn load(&self) -> Load {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         Load {
             slots: self.count,
             running: state.running.len(),
@@ -73,12 +73,12 @@ impl Slots {
     }
 
     pub fn current(&self) -> Option<Arc<Runner>> {
-        lock(&self.state).current.clone()
+        self.state.lock().current.clone()
     }
 
     /// Turns to another run, or to none. Lanes of the last one finish, and wait on disk for it.
     pub fn turn_to(&self, runner: Option<Arc<Runner>>) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let recovered = runner.iter().flat_map(|runner| runner.spool.recover());
         state.unacknowledged = recovered.collect();
         state.waiting.clear();
@@ -94,14 +94,14 @@ impl Slots {
 
     /// Every attempt held for the current run. Their outcomes are then all sent again.
     pub fn reconnected(&self) -> Vec<proto::Grant> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         state.unsent = state.unacknowledged.keys().copied().collect();
         let jobs = state.waiting.iter().chain(&state.running).filter(|job| state.is_current(job));
         jobs.map(|job| job.grant).chain(state.unsent.iter().copied()).collect()
     }
 
     pub fn assign(self: &Arc<Self>, grant: proto::Grant, task: proto::Task) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let Some(runner) = state.current.clone() else { return };
         let job = Job { runner, grant, task: Arc::new(task), cancel: Cancel::new() };
         if state.draining {
@@ -116,13 +116,13 @@ impl Slots {
     }
 
     pub fn next_unsent(&self) -> Option<(proto::Grant, Spooled)> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         std::iter::from_fn(|| state.unsent.pop_front())
             .find_map(|grant| Some((grant, state.unacknowledged.get(&grant)?.clone())))
     }
 
     pub fn acknowledged(&self, grant: proto::Grant) {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         if let Some((spooled, runner)) =
             state.unacknowledged.remove(&grant).zip(state.current.as_ref())
         {
@@ -133,7 +133,7 @@ impl Slots {
 
     /// Ends those of the current run's jobs that `doomed` picks.
     pub fn cancel(&self, doomed: impl Fn(proto::Grant) -> bool) {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         for job in state.waiting.iter().chain(&state.running) {
             if state.is_current(job) && doomed(job.grant) {
                 job.cancel.cancel();
@@ -143,7 +143,7 @@ impl Slots {
 
     /// Hands back what has not started, and takes nothing more.
     pub fn drain(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.draining = true;
         if let Some(runner) = &state.current {
             runner.link.set_patient(false);
@@ -157,7 +157,7 @@ impl Slots {
     /// Ends every job, of whatever run.
     pub fn abandon(&self) {
         self.drain();
-        lock(&self.state).running.iter().for_each(|job| job.cancel.cancel());
+        self.state.lock().running.iter().for_each(|job| job.cancel.cancel());
     }
 
     /// Waits until `reached` holds.
@@ -181,7 +181,7 @@ impl Slots {
                 .unwrap_or_else(|_| Fault::setup("the worker panicked").into());
             let spooled = job.runner.spool.keep(job.grant, &outcome);
 
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             state.running.retain(|other| !Arc::ptr_eq(&other.task, &job.task));
             state.done += 1;
             self.deliver(&mut state, &job, spooled);

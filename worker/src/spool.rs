@@ -8,15 +8,14 @@ use std::{
     io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use bytes::{Buf, BufMut, Bytes};
+use parking_lot::Mutex;
 use prost::Message;
 use trial::Digest;
-
-use crate::lock;
 
 /// How long outcomes wait for a run that may never be resumed.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
@@ -56,7 +55,7 @@ impl Spool {
     pub fn keep(&self, grant: proto::Grant, outcome: &proto::Outcome) -> Spooled {
         let record = Record { run: self.run, grant, outcome: outcome.encode_to_vec().into() };
         let new = || self.folder.join(format!("{:016x}", rand::random::<u64>())).into();
-        let path = lock(&self.spare).pop().unwrap_or_else(new);
+        let path = self.spare.lock().pop().unwrap_or_else(new);
         let written = record.write(&path, outcome.wall_ms.is_some_and(|ms| ms >= WORTH_SYNCING_MS));
         if let Err(error) = &written {
             tracing::error!(%error, folder = %self.folder.display(), "cannot keep an outcome on disk");
@@ -69,7 +68,7 @@ impl Spool {
     /// the outcome is delivered once more, and still counted once.
     pub fn release(&self, spooled: Spooled) {
         if spooled.bytes.is_some() {
-            lock(&self.spare).push(spooled.path);
+            self.spare.lock().push(spooled.path);
         } else {
             _ = fs::remove_file(spooled.path);
         }
@@ -97,7 +96,7 @@ impl Spool {
 
     /// Removes the spare files, which a later spool of the same run would otherwise take too.
     pub fn close(&self) {
-        lock(&self.spare).drain(..).for_each(|path| _ = fs::remove_file(path));
+        self.spare.lock().drain(..).for_each(|path| _ = fs::remove_file(path));
     }
 }
 

@@ -10,9 +10,9 @@ use std::{
     fs::{self, File},
     io::{self, Write as _},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Cli, Credential, Profile};
@@ -36,7 +36,7 @@ impl LoginFile {
 
     pub fn read(&self) -> io::Result<Value> {
         let saved = serde_json::from_slice(&fs::read(&self.path)?)?;
-        note_tokens(&saved, &mut TOKENS_SEEN.lock().unwrap_or_else(PoisonError::into_inner));
+        note_tokens(&saved, &mut TOKENS_SEEN.lock());
         Ok(saved)
     }
 
@@ -76,7 +76,7 @@ pub fn path(profile: &Profile) -> Option<PathBuf> {
 }
 
 pub fn tokens_seen() -> BTreeSet<String> {
-    TOKENS_SEEN.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    TOKENS_SEEN.lock().clone()
 }
 
 fn note_tokens(value: &Value, tokens: &mut BTreeSet<String>) {

@@ -2,10 +2,11 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -93,7 +94,7 @@ impl Change {
     }
 
     pub fn replay(&self, citations: &[Citation<'_>]) -> Result<Replay> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.turn.lock();
         self.workspace.write(MAP, self.fresh_map.as_bytes())?;
         let deadline = Instant::now() + CITING_LIMIT;
         let mut replay = Replay::default();

@@ -38,13 +38,14 @@ pub fn write(
     out: impl Write,
 ) -> Result<PackSize, Failure> {
     let places: Vec<_> = objects.iter().map(|object| packs.find(&object.id)).collect();
-    let placed = places.iter().enumerate().filter_map(|(at, found)| Some((found.as_ref()?.0, at)));
+    let by_place =
+        places.iter().enumerate().filter_map(|(at, found)| Some((found.as_ref()?.0, at)));
     let mut cut = Cut {
         odb,
         packs,
         objects,
         positions: objects.iter().enumerate().map(|(at, object)| (object.id, at)).collect(),
-        by_place: placed.collect(),
+        by_place: by_place.collect(),
         places,
         written: vec![None; objects.len()],
         borrowed: hashtable::HashMap::default(),

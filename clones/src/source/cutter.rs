@@ -6,22 +6,19 @@ use std::{
     io::BufWriter,
     num::NonZero,
     path::{Path, PathBuf},
-    sync::{
-        Mutex, MutexGuard,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
 
 use gix_pack::cache::lru::MemoryCappedHashmap;
 use history::Repository;
+use parking_lot::{Mutex, MutexGuard};
 use tempfile::{NamedTempFile, TempDir};
 use trial::CommitId;
 
 use super::{CHUNK_BYTES, Odb, cut, graph::Graph, novelty, stored::StoredPacks};
 use crate::{
     error::{At, Error, Result},
-    lock,
     wire::{Extent, PackSize, Step},
 };
 
@@ -57,13 +54,13 @@ impl Cutter {
 
     pub fn steps(&self, base: CommitId, held: &[CommitId]) -> Result<Vec<Step>> {
         let held = held.iter().copied().collect();
-        lock(&self.graph).steps(base, &held).map_err(|cause| self.unreadable(&cause))
+        self.graph.lock().steps(base, &held).map_err(|cause| self.unreadable(&cause))
     }
 
     /// The file that holds the objects that `base` adds to the bases among its ancestors.
     pub fn pack(&self, base: CommitId) -> Result<(PathBuf, PackSize)> {
         let path = self.scratch.path().join(base.to_string());
-        let mut known = lock(&self.packs[&base]);
+        let mut known = self.packs[&base].lock();
         let size = match *known {
             Some(size) if path.exists() => size,
             _ => *known.insert(self.cut(base, Extent::Thin, &path)?.1),
@@ -80,7 +77,7 @@ impl Cutter {
 
     fn cut(&self, base: CommitId, extent: Extent, path: &Path) -> Result<(Step, PackSize)> {
         let (step, commits) =
-            lock(&self.graph).commits(base, extent).map_err(|cause| self.unreadable(&cause))?;
+            self.graph.lock().commits(base, extent).map_err(|cause| self.unreadable(&cause))?;
         let odb = self.reader();
         let objects = novelty::objects(&odb, &commits).map_err(|cause| self.unreadable(&cause))?;
         let out = BufWriter::with_capacity(CHUNK_BYTES, fs::File::create(path).at(path)?);
@@ -98,9 +95,9 @@ impl Cutter {
     /// Waits for one of the few readers, which bounds how many cuts run at once. The first is
     /// preferred, since its cache holds what the last cut read.
     fn reader(&self) -> MutexGuard<'_, Odb> {
-        self.readers.iter().find_map(|reader| reader.try_lock().ok()).unwrap_or_else(|| {
+        self.readers.iter().find_map(|reader| reader.try_lock()).unwrap_or_else(|| {
             let turn = self.next_reader.fetch_add(1, Ordering::Relaxed);
-            lock(&self.readers[turn % self.readers.len()])
+            self.readers[turn % self.readers.len()].lock()
         })
     }
 

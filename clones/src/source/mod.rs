@@ -12,17 +12,18 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     path::Path,
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread::{self, JoinHandle},
 };
 
 use history::Repository;
+use parking_lot::Mutex;
 use trial::CommitId;
 
 use self::cutter::Cutter;
 use crate::{
     error::{At, Error, Result},
-    lock, record,
+    record,
     wire::{Boundary, PackSize, Plan},
 };
 
@@ -82,7 +83,7 @@ impl PackSource {
     /// Cuts one pack while the worker indexes the one before it. A failure is left for the request
     /// that needs the pack to meet.
     fn cut_ahead(&self, base: CommitId) {
-        let mut running = lock(&self.cutting_ahead);
+        let mut running = self.cutting_ahead.lock();
         if running.as_ref().is_none_or(JoinHandle::is_finished) {
             let cutter = self.cutter.clone();
             *running = thread::Builder::new().spawn(move || drop(cutter.pack(base))).ok();
@@ -92,7 +93,7 @@ impl PackSource {
 
 impl Drop for PackSource {
     fn drop(&mut self) {
-        lock(&self.cutting_ahead).take().map(JoinHandle::join);
+        self.cutting_ahead.lock().take().map(JoinHandle::join);
     }
 }
 

@@ -14,7 +14,6 @@ use super::{
 use crate::{
     error::Error,
     file::File,
-    lock,
     objects::Objects,
     populate::Contents,
     tree,
@@ -51,7 +50,7 @@ impl Attempt<'_> {
         if let Some(found) = self.cached()? {
             return Ok(found);
         }
-        let _building = lock(&self.store.building[usize::from(self.key.0[0])]);
+        let _building = self.store.building[usize::from(self.key.0[0])].lock();
         if let Some(found) = self.cached()? {
             return Ok(found);
         }
@@ -64,12 +63,12 @@ impl Attempt<'_> {
         let pinned = layer::footprint([&layer].into_iter());
         let folder = self.allot(Shelf::Checkouts, Built::room(&contents)?, pinned)?;
         let built = Arc::new(Built::new(folder, self.key, layer.clone(), &contents)?);
-        lock(&self.store.catalog).add_checkout(&built);
+        self.store.catalog.lock().add_checkout(&built);
         Ok((built, objects))
     }
 
     fn cached(&self) -> Result<Option<(Arc<Built>, Objects)>, Setback> {
-        let Some(built) = lock(&self.store.catalog).checkout(self.key) else { return Ok(None) };
+        let Some(built) = self.store.catalog.lock().checkout(self.key) else { return Ok(None) };
         let packs = &built.layer.packs;
         let recent = packs.iter().map(|pack| pack.just_opened()).collect::<Option<_>>();
         let objects = recent.map(Objects).map_or_else(|| self.open(packs), Ok)?;
@@ -77,7 +76,7 @@ impl Attempt<'_> {
             return Ok(Some((built, objects)));
         }
         tracing::info!("building a checkout again, since it has changed on disk");
-        let _removed = lock(&self.store.catalog).remove_checkout(&built);
+        let _removed = self.store.catalog.lock().remove_checkout(&built);
         Ok(None)
     }
 
@@ -85,12 +84,12 @@ impl Attempt<'_> {
         if let Some(layer) = self.held_layer(self.base) {
             return Ok(layer);
         }
-        let _fetching = lock(&self.store.fetching);
+        let _fetching = self.store.fetching.lock();
         self.held_layer(self.base).map_or_else(|| self.receive(), Ok)
     }
 
     pub fn held_layer(&self, base: CommitId) -> Option<Arc<Layer>> {
-        lock(&self.store.catalog).layer((self.boundary, base))
+        self.store.catalog.lock().layer((self.boundary, base))
     }
 
     /// Opens `packs`, or drops from the cache all that rests on a damaged one.
@@ -98,7 +97,7 @@ impl Attempt<'_> {
         layer::open(packs).ok_or_else(|| {
             tracing::warn!("fetching a pack again, since it is damaged");
             let damaged: Vec<_> = packs.iter().filter(|pack| pack.open().is_none()).collect();
-            let _removed = lock(&self.store.catalog).remove_packs(&damaged);
+            let _removed = self.store.catalog.lock().remove_packs(&damaged);
             Setback::Stale
         })
     }
@@ -113,7 +112,7 @@ impl Attempt<'_> {
             if let Some(folder) = self.store.disk.allot(kind, bytes)? {
                 return Ok(folder);
             }
-            let evicted = lock(&self.store.catalog).evict(cap);
+            let evicted = self.store.catalog.lock().evict(cap);
             match evicted {
                 Some(part) => drop(part),
                 None if self.may_wait => thread::sleep(ROOM_POLL),

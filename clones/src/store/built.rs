@@ -3,9 +3,10 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock},
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use trial::Digest;
 use walkdir::WalkDir;
@@ -17,7 +18,6 @@ use super::{
 use crate::{
     error::{At, Result},
     file::Stamp,
-    lock,
     populate::{self, Contents, Origin, PACK_FOLDER},
     record,
     tree::{Entry, Kind},
@@ -95,7 +95,7 @@ impl Built {
 
     /// Compares every file's status with the seal, once in each epoch.
     pub fn is_intact(&self) -> bool {
-        let mut verified_in = lock(&self.verified_in);
+        let mut verified_in = self.verified_in.lock();
         let epoch = Some(self.folder.disk.epoch());
         if *verified_in == epoch {
             return self.path.join(".git/index").exists();

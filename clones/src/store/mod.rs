@@ -12,9 +12,10 @@ mod receive;
 use std::{
     io::{self, Read},
     path::Path,
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use trial::{CommitId, Digest};
 
 pub(crate) use self::built::Built;
@@ -27,7 +28,6 @@ use crate::{
     Checkout,
     error::{Error, Result},
     file::{self, File},
-    lock,
     wire::{Boundary, Extent},
 };
 
@@ -68,13 +68,13 @@ impl Store {
     /// Turns to a run on a history with this boundary. Whatever the run uses is verified again
     /// first.
     pub fn begin_run(&self, boundary: Boundary) {
-        lock(&self.catalog).boundary = boundary;
+        self.catalog.lock().boundary = boundary;
         self.disk.distrust();
     }
 
     /// The bases that can be checked out without a fetch.
     pub fn held(&self) -> Vec<CommitId> {
-        let catalog = lock(&self.catalog);
+        let catalog = self.catalog.lock();
         catalog.held(catalog.boundary)
     }
 
@@ -90,7 +90,7 @@ impl Store {
         fetch: &Fetch<'_>,
     ) -> Result<Checkout> {
         overlay.iter().try_for_each(|file| file::check_path(file.path.as_bytes()))?;
-        let boundary = lock(&self.catalog).boundary;
+        let boundary = self.catalog.lock().boundary;
         let key = key(boundary, base, overlay);
         let (mut turn, mut repairs, mut extent) = (None, 0, Extent::Thin);
         loop {
@@ -103,7 +103,7 @@ impl Store {
                 }
                 Ok((built, _)) => return Ok(Checkout::new(built, overlay)),
                 // The attempt has let go of all that it pinned, so those in line block nobody.
-                Err(Setback::NoRoom) => turn = Some(lock(&self.waiting)),
+                Err(Setback::NoRoom) => turn = Some(self.waiting.lock()),
                 Err(Setback::Failed(error @ Error::Damaged(_))) if repairs < MOST_REPAIRS => {
                     tracing::warn!("checking the cache and trying again: {error}");
                     self.disk.distrust();
@@ -112,7 +112,7 @@ impl Store {
                 // A base's many packs overlap, so one pack of the same objects may yet fit.
                 Err(Setback::Failed(Error::CapTooSmall { .. })) if extent == Extent::Thin => {
                     let _removed =
-                        lock(&self.catalog).remove_layers(|it| it.key == (boundary, base));
+                        self.catalog.lock().remove_layers(|it| it.key == (boundary, base));
                     extent = Extent::Whole;
                 }
                 Err(Setback::Stale) => {}

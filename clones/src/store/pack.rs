@@ -5,7 +5,7 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, AtomicU32, Ordering},
     },
     time::{Duration, Instant},
@@ -14,6 +14,7 @@ use std::{
 use gix::progress::Discard;
 use gix_pack::Bundle;
 use history::git::Git;
+use parking_lot::Mutex;
 use trial::CommitId;
 
 use super::{
@@ -23,7 +24,6 @@ use super::{
 use crate::{
     error::{At, Error, Result},
     file::Stamp,
-    lock,
     objects::Objects,
     populate::{self, Origin},
     wire::{HASH, PackSize},
@@ -89,14 +89,14 @@ impl Pack {
     fn just_written(folder: Folder) -> Result<Self> {
         let unreadable = || Error::Damaged("it cannot be read back".to_owned());
         let pack = Self::load(folder).ok_or_else(unreadable)?;
-        *lock(&pack.verified) = Some(pack.map().ok_or_else(unreadable)?);
+        *pack.verified.lock() = Some(pack.map().ok_or_else(unreadable)?);
         Ok(pack)
     }
 
     /// The open pack, or `None` if it is damaged. Its checksums are verified once in each epoch,
     /// and whenever a file's status has changed.
     pub fn open(&self) -> Option<Arc<Bundle>> {
-        let mut verified = lock(&self.verified);
+        let mut verified = self.verified.lock();
         let now = (self.folder.disk.epoch(), stamps(&self.index)?);
         if verified.as_ref().is_none_or(|then| (then.epoch, then.stamps) != now) {
             *verified = self.map().filter(|mapped| is_intact(&mapped.bundle));
@@ -111,7 +111,7 @@ impl Pack {
     pub fn just_opened(&self) -> Option<Arc<Bundle>> {
         let is_recent =
             |then: &&Verified| then.epoch == self.folder.disk.epoch() && then.at.elapsed() < MOMENT;
-        lock(&self.verified).as_ref().filter(is_recent).map(|verified| verified.bundle.clone())
+        self.verified.lock().as_ref().filter(is_recent).map(|verified| verified.bundle.clone())
     }
 
     fn map(&self) -> Option<Verified> {

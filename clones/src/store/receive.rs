@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    lock, record,
+    record,
     wire::{Extent, PackSize, Plan, Step},
 };
 
@@ -31,7 +31,7 @@ type Layers = HashMap<CommitId, Arc<Layer>>;
 impl Attempt<'_> {
     pub fn receive(&self) -> Result<Arc<Layer>, Setback> {
         let held = match self.extent {
-            Extent::Thin => lock(&self.store.catalog).held(self.boundary),
+            Extent::Thin => self.store.catalog.lock().held(self.boundary),
             Extent::Whole => vec![self.base],
         };
         let input = (self.fetch)(self.base, &held).map_err(Error::Fetch)?;
@@ -62,7 +62,7 @@ impl Attempt<'_> {
         }
         for (number, step) in steps.into_iter().enumerate() {
             let layer = Arc::new(self.take_step(step, &layers, stream)?);
-            lock(&self.store.catalog).add_layer(&layer);
+            self.store.catalog.lock().add_layer(&layer);
             layers.retain(|base, _| last_use.get(base).is_some_and(|&last| last > number));
             layers.insert(layer.key.1, layer);
         }

@@ -14,16 +14,17 @@ mod sockets;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::io::{Errno, Result};
 
 use self::caller::Caller;
 use self::private::SharedMemory;
 use self::sockets::Sockets;
+use crate::proc_path;
 use crate::proxy::Gate;
 use crate::sys::Listener;
-use crate::{lock, proc_path};
 
 /// The bits of a socket's type that aren't flags.
 pub(crate) const SOCKET_KIND: i32 = 0xf;
@@ -83,7 +84,7 @@ pub(crate) fn serve(listener: &Arc<Listener>, lane: &Mutex<Option<Lane>>, own_pr
         let Ok(call) = listener.receive() else { continue };
         let caller = Caller::new(listener, &call);
         let answer =
-            lock(lane).as_mut().map_or(Err(Errno::PERM), |lane| lane.answer(&caller, own_proc));
+            lane.lock().as_mut().map_or(Err(Errno::PERM), |lane| lane.answer(&caller, own_proc));
         caller.respond(answer);
     }
 }

@@ -5,17 +5,18 @@
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{io, thread};
 
+use parking_lot::Mutex;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::listeners::listening_for;
 use super::{Answer, Caller, DONE, SOCKET_KIND, Writable};
+use crate::proc_path;
 use crate::proxy::Gate;
 use crate::supervisor::tree;
-use crate::{lock, proc_path};
 
 /// The most sockets that a lane may have which are neither connected nor listening.
 const MOST_HELD: usize = 512;
@@ -59,9 +60,9 @@ impl Sockets {
             (_, libc::SOCK_STREAM, _) => return Err(Errno::PROTONOSUPPORT),
             _ => return Err(Errno::ACCESS),
         };
-        if lock(&self.held).len() >= MOST_HELD {
+        if self.held.lock().len() >= MOST_HELD {
             self.forget_closed();
-            if lock(&self.held).len() >= MOST_HELD {
+            if self.held.lock().len() >= MOST_HELD {
                 return Err(Errno::MFILE);
             }
         }
@@ -72,7 +73,7 @@ impl Sockets {
                 .map_err(|error| errno(&error))?;
         }
         let number = caller.give(&socket, caller.has_flag(1, libc::SOCK_CLOEXEC))?;
-        lock(&self.held).insert(inode(&socket)?, Arc::new(socket));
+        self.held.lock().insert(inode(&socket)?, Arc::new(socket));
         Ok(Answer::Return(number))
     }
 
@@ -80,7 +81,7 @@ impl Sockets {
     /// suites with fixed ports can run side by side. No check depends on this.
     pub fn bind(&mut self, caller: &Caller) -> Result<Answer> {
         let inode = inode(caller.file(caller.int(0))?)?;
-        let socket = lock(&self.held).get(&inode).cloned();
+        let socket = self.held.lock().get(&inode).cloned();
         let (Some(socket), Ok(Address::Internet(asked))) = (socket, address(caller)) else {
             return Ok(Answer::Proceed);
         };
@@ -103,7 +104,7 @@ impl Sockets {
 
     pub fn listen(&mut self, caller: &Caller) -> Result<Answer> {
         let inode = inode(caller.file(caller.int(0))?)?;
-        if lock(&self.held).remove(&inode).is_some() {
+        if self.held.lock().remove(&inode).is_some() {
             self.listening.insert(inode);
         }
         Ok(Answer::Proceed)
@@ -111,7 +112,7 @@ impl Sockets {
 
     pub fn connect(&self, caller: &Caller, writable: &Writable) -> Result<Answer> {
         let inode = inode(caller.file(caller.int(0))?)?;
-        let socket = lock(&self.held).get(&inode).cloned().ok_or(Errno::ISCONN)?;
+        let socket = self.held.lock().get(&inode).cloned().ok_or(Errno::ISCONN)?;
         let (target, socket_file): (SocketAddrAny, _) = match address(caller)? {
             Address::Internet(asked) => (self.route(&socket, asked)?.into(), None),
             Address::File(path) => {
@@ -125,7 +126,7 @@ impl Sockets {
         let connect = move || {
             let connected = net::connect(&socket, &target);
             if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
-                lock(&held).remove(&inode);
+                held.lock().remove(&inode);
             }
             drop((socket, socket_file));
             caller.respond(connected.map(|()| DONE));
@@ -174,7 +175,7 @@ impl Sockets {
         let members = tree::members();
         let files = tree::open_files(&members).filter_map(|link| rustix::fs::stat(link).ok());
         let open: HashSet<_> = files.map(|file| file.st_ino).collect();
-        lock(&self.held).retain(|inode, _| open.contains(inode));
+        self.held.lock().retain(|inode, _| open.contains(inode));
         self.ports.retain(|inode, _| open.contains(inode));
     }
 }

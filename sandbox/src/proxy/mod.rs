@@ -6,12 +6,14 @@ mod relay;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::CString;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use parking_lot::Mutex;
+
 use crate::host::Place;
-use crate::{HostRule, Network, lock};
+use crate::{HostRule, Network};
 
 const MOST_REFUSED: usize = 32;
 
@@ -69,7 +71,7 @@ impl Gate {
     /// Has the proxy serve one connection from `port`.
     pub fn expect(&self, port: u16) {
         if let Some(expected) = &self.expected {
-            lock(expected).insert(port);
+            expected.lock().insert(port);
         }
     }
 
@@ -83,19 +85,19 @@ impl Gate {
     }
 
     pub fn refuse(&self, place: &Place) {
-        let mut refused = lock(&self.refused);
+        let mut refused = self.refused.lock();
         if refused.len() < MOST_REFUSED {
             refused.insert(place.to_string());
         }
     }
 
     pub fn refused(&self) -> Vec<String> {
-        lock(&self.refused).iter().cloned().collect()
+        self.refused.lock().iter().cloned().collect()
     }
 
     /// Notes `stream`, to be shut when the lane ends.
     fn track(&self, stream: TcpStream) -> io::Result<Arc<TcpStream>> {
-        let mut streams = lock(&self.streams);
+        let mut streams = self.streams.lock();
         let streams = streams.as_mut().ok_or_else(|| io::Error::other("the lane has ended"))?;
         streams.retain(|stream| stream.strong_count() > 0);
         if streams.len() >= MOST_STREAMS {
@@ -118,7 +120,7 @@ impl Proxy {
     fn start(listener: Arc<TcpListener>, gate: Arc<Gate>) -> io::Result<Self> {
         let proxy = Self { listener: Arc::clone(&listener), gate: Arc::clone(&gate) };
         thread::Builder::new().spawn(move || {
-            while lock(&gate.streams).is_some() {
+            while gate.streams.lock().is_some() {
                 match listener.accept() {
                     Ok((client, peer)) => welcome(client, peer, &gate),
                     Err(_) => thread::sleep(Duration::from_millis(10)),
@@ -131,7 +133,7 @@ impl Proxy {
 
 /// Serves `client` on a thread of its own. On any failure it sees its connection close.
 fn welcome(client: TcpStream, peer: SocketAddr, gate: &Arc<Gate>) {
-    if gate.expected.as_ref().is_none_or(|expected| lock(expected).remove(&peer.port()))
+    if gate.expected.as_ref().is_none_or(|expected| expected.lock().remove(&peer.port()))
         && let Ok(client) = gate.track(client)
     {
         let gate = Arc::clone(gate);
@@ -141,7 +143,7 @@ fn welcome(client: TcpStream, peer: SocketAddr, gate: &Arc<Gate>) {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        let streams = lock(&self.gate.streams).take();
+        let streams = self.gate.streams.lock().take();
         for stream in streams.iter().flatten().filter_map(Weak::upgrade) {
             let _ = stream.shutdown(Shutdown::Both);
         }

@@ -2,18 +2,18 @@
 //!
 //! Compiling a filter costs a good part of a short lane, so all of a supervisor's lanes inherit one.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, thread};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::filter;
 use crate::broker::{self, Lane};
-use crate::lock;
 use crate::sys::{self, Failure, Launch, Listener};
 
 pub(super) struct Launcher {
@@ -51,7 +51,7 @@ impl Launcher {
     }
 
     pub fn launch(&self, launch: &Arc<Launch>, lane: Lane) -> Result<Pid, Failure> {
-        *lock(&self.lane) = Some(lane);
+        *self.lane.lock() = Some(lane);
         let result =
             self.requests.send(Arc::clone(launch)).ok().and_then(|()| self.results.recv().ok());
         result.unwrap_or(Err(Failure::Prepare(Errno::PIPE)))
@@ -59,7 +59,7 @@ impl Launcher {
 
     /// Frees what the broker kept for the lane.
     pub fn finish(&self) {
-        *lock(&self.lane) = None;
+        *self.lane.lock() = None;
     }
 }
 

@@ -1,19 +1,15 @@
 //! Checks: a project's tests, run on a fresh snapshot.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use agent::last_line;
 use clones::{Checkout, Workspace};
+use parking_lot::Mutex;
 use proto::{Check, CheckResults, Checks, Outcome, outcome::Product};
 use sandbox::{End, Scratch};
 use trial::{CommitId, Protected};
 
 use super::{Fault, Job, files, milliseconds};
-use crate::lock;
 
 /// How much of each command's output is kept.
 const OUTPUT_BYTES: usize = 16 << 10;
@@ -56,8 +52,8 @@ impl Job<'_> {
         const ADVICE: &str =
             "it needs the dependencies, --allow-read and --timeout that select had";
         let seen =
-            lock(&self.runner.controls).entry((self.withheld, with_fix)).or_default().clone();
-        let mut seen = lock(&seen);
+            self.runner.controls.lock().entry((self.withheld, with_fix)).or_default().clone();
+        let mut seen = seen.lock();
         if *seen {
             return Ok(());
         }

@@ -6,7 +6,6 @@ use proto::{Outcome, outcome::Product};
 use trial::FailureKind;
 
 use super::{Fault, Job, milliseconds, replay};
-use crate::lock;
 
 /// The largest patch that a lane may leave.
 const RESULT_BYTES: u64 = 64 << 20;
@@ -22,7 +21,7 @@ impl Job<'_> {
         let prompt = self.blob(&lane.prompt)?;
         let checkout = self.checkout(overlay)?.map_err(Fault::setup)?;
         let map = lane.replay_patch.as_ref().map(|patch| self.map(&checkout, patch)).transpose()?;
-        let spare = lock(&runner.spare_scratch).pop();
+        let spare = runner.spare_scratch.lock().pop();
         let scratch = spare.map_or_else(|| runner.sandbox.scratch(), Ok).map_err(Fault::setup)?;
         let workspace = lane.writable.then(|| checkout.workspace(scratch.work()));
         let workspace = workspace.transpose().map_err(Fault::setup)?;
@@ -62,7 +61,7 @@ impl Job<'_> {
         }
 
         if scratch.is_untouched() {
-            lock(&runner.spare_scratch).push(scratch);
+            runner.spare_scratch.lock().push(scratch);
         }
 
         let cancelled = failure.take_if(|failure| failure.kind == FailureKind::WorkerLost);

@@ -9,12 +9,13 @@ mod tool;
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use agent::{Agent, Kind};
 use clones::{Boundary, Checkout};
+use parking_lot::Mutex;
 use proto::{Client, Outcome, task::Kind as TaskKind};
 use sandbox::{Cancel, HostRule, Sandbox, Scratch};
 use trial::{CommitId, FailureKind};
@@ -23,7 +24,6 @@ use crate::{
     Cache, Error,
     fitness::{self, Clis, Secrets},
     link::Link,
-    lock,
     spool::Spool,
     toolchains,
 };
@@ -190,7 +190,7 @@ impl Job<'_> {
     /// The evidence map of a patch, before any citation.
     fn map(&self, checkout: &Checkout, patch: &str) -> Result<Arc<cem::Prepared>, Fault> {
         let key = (self.base, patch.to_owned());
-        if let Some(map) = lock(&self.runner.maps).get(&key) {
+        if let Some(map) = self.runner.maps.lock().get(&key) {
             return Ok(map.clone());
         }
         let map =
@@ -200,7 +200,7 @@ impl Job<'_> {
         );
         // Each of corvint's maps holds a private clone.
         let most = if self.runner.setup.corvint.is_some() { 32 } else { 1024 };
-        let mut maps = lock(&self.runner.maps);
+        let mut maps = self.runner.maps.lock();
         if maps.len() >= most {
             maps.clear();
         }
