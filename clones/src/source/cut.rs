@@ -49,7 +49,7 @@ pub fn write(
         places,
         written: vec![None; objects.len()],
         borrowed: hashtable::HashMap::default(),
-        encoder: Encoder::new(2),
+        encoder: Encoder::new(),
         out,
         offset: header::SIZE as u64,
     };

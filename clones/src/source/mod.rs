@@ -11,8 +11,12 @@ use std::{
     collections::HashMap,
     fs,
     io::{BufRead, BufReader, Write},
+    iter,
     path::Path,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread::{self, JoinHandle},
 };
 
@@ -30,6 +34,8 @@ use crate::{
 type Odb = gix::odb::Handle;
 
 const CHUNK_BYTES: usize = 1 << 16;
+/// Packs differ much in size, so one alone would often not be ready in time.
+const CUT_AHEAD: usize = 6;
 
 /// Serves the bases of one run.
 pub struct PackSource {
@@ -38,6 +44,7 @@ pub struct PackSource {
     /// Each base, with the one that is likely to be asked for after it.
     successors: HashMap<CommitId, Option<CommitId>>,
     cutting_ahead: Mutex<Option<JoinHandle<()>>>,
+    dropped: Arc<AtomicBool>,
 }
 
 impl PackSource {
@@ -50,6 +57,7 @@ impl PackSource {
             cutter: Arc::new(Cutter::new(history, bases, scratch)?),
             successors: bases.iter().copied().zip(next).collect(),
             cutting_ahead: Mutex::default(),
+            dropped: Arc::default(),
         })
     }
 
@@ -61,7 +69,9 @@ impl PackSource {
     /// Writes what a worker that holds the bases `held` lacks for `base`. If `base` is among
     /// them, that is one pack that builds on nothing.
     pub fn serve(&self, base: CommitId, held: &[CommitId], out: &mut dyn Write) -> Result<()> {
-        let successor = *self.successors.get(&base).ok_or(Error::NotABase(base))?;
+        if !self.successors.contains_key(&base) {
+            return Err(Error::NotABase(base));
+        }
         if held.contains(&base) {
             let (step, file, size) = self.cutter.whole_pack(base)?;
             let plan = Plan { boundary: self.boundary, steps: vec![step] };
@@ -72,27 +82,35 @@ impl PackSource {
         record::write(out, &plan).map_err(Error::Send)?;
         for step in &plan.steps {
             let (path, size) = self.cutter.pack(step.base)?;
-            if let Some(successor) = successor.filter(|_| step.base == base) {
-                self.cut_ahead(successor);
+            if step.base == base {
+                self.cut_ahead(base);
             }
             send(&path, size, out)?;
         }
         Ok(())
     }
 
-    /// Cuts one pack while the worker indexes the one before it. A failure is left for the request
-    /// that needs the pack to meet.
+    /// Cuts the packs after `base` while the worker indexes that one. A failure is left for the
+    /// request that needs the pack to meet.
     fn cut_ahead(&self, base: CommitId) {
         let mut running = self.cutting_ahead.lock();
         if running.as_ref().is_none_or(JoinHandle::is_finished) {
-            let cutter = self.cutter.clone();
-            *running = thread::Builder::new().spawn(move || drop(cutter.pack(base))).ok();
+            let later = iter::successors(Some(base), |base| self.successors[base]);
+            let later: Vec<_> = later.skip(1).take(CUT_AHEAD).collect();
+            let (cutter, dropped) = (self.cutter.clone(), self.dropped.clone());
+            let cut = move || {
+                for base in later.into_iter().take_while(|_| !dropped.load(Ordering::Relaxed)) {
+                    cutter.pack(base).ok();
+                }
+            };
+            *running = thread::Builder::new().spawn(cut).ok();
         }
     }
 }
 
 impl Drop for PackSource {
     fn drop(&mut self) {
+        self.dropped.store(true, Ordering::Relaxed);
         self.cutting_ahead.lock().take().map(JoinHandle::join);
     }
 }

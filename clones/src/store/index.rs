@@ -42,7 +42,7 @@ pub fn write(folder: &Path, frames: &mut dyn Read, size: PackSize, held: &Object
     if borrowed.len() != size.borrowed as usize {
         return Err(Error::Damaged("it borrows other objects than it says".to_owned()));
     }
-    let (reader, mut encoder) = (held.reader(), Encoder::new(1));
+    let (reader, mut encoder) = (held.reader(), Encoder::new());
     for id in borrowed {
         let base = reader.find(&id, &mut buffer).map_err(|cause| Error::damaged(&cause))?;
         let entry = encoder.whole(&base).at(&unnamed)?;
