@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -16,6 +16,7 @@ use crate::wire::{Channel, Order};
 const OUTPUT_LIMIT: usize = 64 << 20;
 const STDERR_TAIL: usize = 64 << 10;
 const CHUNK: usize = 64 << 10;
+const QUICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 /// The worker's ends of a command's three pipes. Each is closed once it is done.
 pub(crate) struct Streams<'a> {
@@ -64,6 +65,8 @@ impl<'a> Streams<'a> {
 
     /// Moves bytes until the supervisor has something to say. Stops the command on `cancel` or too much output.
     pub fn pump(&mut self, channel: &Channel, cancel: &OwnedFd) -> io::Result<()> {
+        // All that a quick command prints fits its pipes, so it need wake this thread only once.
+        retry_on_intr(|| poll(&mut [PollFd::new(channel, PollFlags::IN)], Some(&QUICK)))?;
         let mut stopping = false;
         loop {
             let watched = [

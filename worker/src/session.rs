@@ -22,6 +22,9 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Well under a lease, so that a restarted coordinator hears from its workers in time.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 
+/// While many quick jobs wait, outcomes gather for this long and share their journey.
+const GATHERING: Duration = Duration::from_millis(4);
+
 /// Why a connection ended.
 enum Ending {
     Finished,
@@ -162,8 +165,10 @@ impl Worker {
                 send(outbox, Sent::Drain(proto::Drain {})).await?;
             }
             let Some((grant, spooled)) = self.slots.next_unsent() else {
+                let is_busy = self.slots.load().waiting > 16 * self.slots.count as usize;
                 tokio::select! {
-                    () = changed => {}
+                    () = changed, if !is_busy => {}
+                    () = tokio::time::sleep(GATHERING), if is_busy => {}
                     _ = beats.tick() => send(outbox, Sent::Heartbeat(proto::Heartbeat {})).await?,
                 }
                 continue;
