@@ -13,8 +13,8 @@ use gix_pack::data::entry::Header;
 pub struct Encoder(ZlibEncoder<Vec<u8>>);
 
 impl Encoder {
-    pub fn new() -> Self {
-        Self(ZlibEncoder::new(Vec::new(), Compression::fast()))
+    pub fn new(compression: Compression) -> Self {
+        Self(ZlibEncoder::new(Vec::new(), compression))
     }
 
     pub fn whole(&mut self, object: &Data<'_>) -> io::Result<Vec<u8>> {

@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
 };
 
+use flate2::Compression;
 use gix::{ObjectId, hashtable, objs::FindExt};
 use gix_pack::data::{entry::Header, header};
 
@@ -49,7 +50,7 @@ pub fn write(
         places,
         written: vec![None; objects.len()],
         borrowed: hashtable::HashMap::default(),
-        encoder: Encoder::new(),
+        encoder: Encoder::new(Compression::fast()),
         out,
         offset: header::SIZE as u64,
     };

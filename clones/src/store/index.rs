@@ -8,6 +8,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
+use flate2::Compression;
 use gix::{ObjectId, objs::FindExt, progress::Discard};
 use gix_pack::{
     data::{self, Version, entry::Header, header, input},
@@ -22,7 +23,7 @@ use crate::{
     wire::{HASH, PackSize},
 };
 
-/// Below this, starting threads costs more than indexing does.
+/// Below this, neither threads nor compressing the borrowed bases repay their cost.
 const SMALL_PACK: u64 = 2 << 20;
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -42,7 +43,10 @@ pub fn write(folder: &Path, frames: &mut dyn Read, size: PackSize, held: &Object
     if borrowed.len() != size.borrowed as usize {
         return Err(Error::Damaged("it borrows other objects than it says".to_owned()));
     }
-    let (reader, mut encoder) = (held.reader(), Encoder::new());
+    let is_small = size.stored < SMALL_PACK;
+    let reader = held.reader();
+    let mut encoder =
+        Encoder::new(if is_small { Compression::none() } else { Compression::fast() });
     for id in borrowed {
         let base = reader.find(&id, &mut buffer).map_err(|cause| Error::damaged(&cause))?;
         let entry = encoder.whole(&base).at(&unnamed)?;
@@ -52,7 +56,7 @@ pub fn write(folder: &Path, frames: &mut dyn Read, size: PackSize, held: &Object
 
     let path = folder.join(format!("pack-{checksum}.pack"));
     fs::rename(&unnamed, &path).at(&path)?;
-    write_index(&path, entries, (size.stored < SMALL_PACK).then_some(1))
+    write_index(&path, entries, is_small.then_some(1))
 }
 
 fn write_index(pack: &Path, entries: Vec<input::Entry>, threads: Option<usize>) -> Result<()> {
