@@ -50,7 +50,8 @@ pub fn write(
         places,
         written: vec![None; objects.len()],
         borrowed: hashtable::HashMap::default(),
-        encoder: Encoder::new(Compression::fast()),
+        // The level below fits no code to the data, which can double a pack.
+        encoder: Encoder::new(Compression::new(2)),
         out,
         offset: header::SIZE as u64,
     };
