@@ -58,9 +58,10 @@ impl Journal {
         if version > JOURNAL_VERSION {
             return Err(Error::NewerJournal(version));
         }
+        // Only a new file takes the page size. It spares a report most of its seeks.
         db.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
-             PRAGMA wal_autocheckpoint = 4000; BEGIN IMMEDIATE",
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 1000; BEGIN IMMEDIATE",
         )?;
         if is_new {
             db.execute_batch(include_str!("schema.sql"))?;
