@@ -40,7 +40,7 @@ pub fn run(args: &Args, summarize: bool) -> Result<Exit, Failure> {
     }
     host::block_on(async {
         let mut signals = Signals::listen()?;
-        let ended = coordinate(args, &files, checked).await;
+        let ended = coordinate(args, &files, checked, Signals::listen()?).await;
         _ = fs::remove_dir_all(files.packs());
         if args.dry_run {
             // A dry run always concludes as stopped, so only the signal tells of an interruption.
@@ -61,6 +61,7 @@ async fn coordinate(
     args: &Args,
     files: &RunFiles,
     checked: Checked,
+    signals: Signals,
 ) -> Result<Ended<Trial>, Failure> {
     let Checked { plan, secrets, versions } = checked;
     let earlier = args.reuse.as_deref().filter(|_| !args.dry_run);
@@ -70,7 +71,6 @@ async fn coordinate(
     let doors = if args.dry_run { Doors::default() } else { Doors::open(&args.fleet).await? };
     let cache = versions.is_some().then(|| args.cache.open()).transpose()?;
     let worker = cache.map(|cache| local_worker(args.workers.max(1), secrets, cache));
-    let signals = Signals::listen()?;
 
     files.make_folder().or_refuse()?;
     let in_journal = || files.journal().display().to_string();
