@@ -115,7 +115,7 @@ pub fn checks_fill_the_slots(bench: &Bench) -> Result<()> {
     let costs = bench.time(1, &jobs)?;
     let each = costs[1].seconds().per_further(tasks.lanes(further), &costs[0].seconds());
     let busy = Figure::single(1e3 / real(slots as u64)).over(&each).times(100.0);
-    busy.print("slots' time in the checks' own commands", "%", Target::None);
+    busy.print("slots' time in the checks' own commands", "%", Target::AtLeast(95.0));
     Ok(())
 }
 
